@@ -1,0 +1,1 @@
+"""Judge synthetic cohorts: fidelity, utility, privacy, and the policies that they teach."""

@@ -1,0 +1,9 @@
+"""The sizes that we accept, and the smallest group that a released file may describe."""
+
+MIN_PEOPLE = 10
+MAX_ROWS = 50_000_000
+MAX_VARIABLES = 500
+MAX_LEVELS = 1_000
+MAX_ACTIONS = 4_096
+MAX_STAY_ROWS = 10_000
+MAX_MODEL_BYTES = 512 * 2**20

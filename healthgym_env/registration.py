@@ -1,0 +1,5 @@
+"""The environment ids."""
+
+
+def register_environments() -> None:
+    pass

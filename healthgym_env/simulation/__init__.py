@@ -1,0 +1,1 @@
+"""Batched patients, and the simulators that move them."""

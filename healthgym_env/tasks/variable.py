@@ -1,0 +1,92 @@
+"""One column of a task."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+Role = Literal["static", "observed", "action", "co-treatment", "outcome", "ignored"]
+Aggregate = Literal["mean", "min", "max", "sum", "first", "last"]
+
+
+class Variable(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
+    """A column's meaning. Cohorts hold numbers in its unit, and levels as their codes."""
+
+    name: str
+    type: Literal["numeric", "binary", "categorical"] = "numeric"
+    role: Role = "observed"
+    unit: str = ""
+    range: tuple[float, float] | None = None
+    scale: Literal["linear", "log"] = "linear"
+    codes: tuple[float, ...] = ()
+    labels: tuple[str, ...] = ()
+    ordered: bool = False  # observed as one number instead of one entry a level
+    other: str | None = None  # the label that takes in undeclared levels
+    default: float | None = None  # the value before the first reading or treatment
+    flag: str | None = None  # the binary variable that says when this one was recorded
+    blank: Literal["default", "previous"] | None = None  # what an unrecorded treatment means
+    aggregate: Aggregate | None = None  # how several rows in one step combine
+    edges: tuple[float, ...] = ()  # a numeric action's bins: the lower edge of each but the first
+    doses: tuple[float, ...] = ()  # what each bin delivers
+    total_of: str | None = None  # a running total of that variable
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type == "numeric"
+
+    @property
+    def is_treatment(self) -> bool:
+        return self.role in ("action", "co-treatment")
+
+    @property
+    def is_lagged(self) -> bool:
+        """Whether an agent sees the previous row's value instead of the current one."""
+        return self.is_treatment or self.total_of is not None
+
+    @property
+    def carries(self) -> bool:
+        """Whether an unrecorded cell repeats the previous row; if not, it holds `initial`."""
+        return self.blank != "default"
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """The code of each level, or the dose of each bin. (levels,)"""
+        if self.is_numeric:
+            return np.array(self.doses, dtype=float)
+        count = len(self.labels) or 2 * (self.type == "binary")
+        return np.array(self.codes or range(count), dtype=float)
+
+    @cached_property
+    def level_names(self) -> tuple[str, ...]:
+        return self.labels or tuple(f"{code:.12g}" for code in self.levels)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        if self.range is not None:
+            return self.range
+        return (float(self.levels.min()), float(self.levels.max())) if len(self.levels) else (0.0, 1.0)
+
+    @cached_property
+    def initial(self) -> float:
+        if self.default is not None:
+            return self.default
+        if len(self.levels):
+            return float(self.levels[0])
+        low, high = self.bounds
+        if self.is_lagged:
+            return min(max(0.0, low), high)
+        return float(np.sqrt(low * high)) if self.scale == "log" and low > 0 else (low + high) / 2
+
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        """The edges, lowered by a hair, since a dose that was stored in float32 can lie just below its own."""
+        edges = np.array(self.edges)
+        return edges - 1e-6 * np.abs(edges)
+
+    def level_of(self, values: np.ndarray) -> np.ndarray:
+        """The place in `levels` of each code, or the bin of each dose."""
+        if self.is_numeric:
+            return np.searchsorted(self.thresholds, values, side="right")
+        order = np.argsort(self.levels)
+        return order[np.searchsorted(self.levels[order], values).clip(max=len(order) - 1)]
