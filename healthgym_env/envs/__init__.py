@@ -1,0 +1,1 @@
+"""The Gymnasium environments: one batch of episodes behind both the single and the vector interface."""
