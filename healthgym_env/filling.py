@@ -24,7 +24,7 @@ def fill_gaps(task: Task, values: np.ndarray, lengths: np.ndarray) -> np.ndarray
         if not missing.any():
             continue
         if variable.total_of is not None:
-            column[:] = _running_total(_recorded(task, values, variable.total_of), lengths)
+            column[:] = running_total(_recorded(task, values, variable.total_of), lengths)
         elif variable.carries:
             latest = np.maximum.accumulate(np.where(missing, -1, rows))
             column[:] = np.where(latest >= starts, column[latest], variable.initial)
@@ -40,7 +40,7 @@ def _recorded(task: Task, values: np.ndarray, name: str) -> np.ndarray:
     return amounts if flag is None or task.variable(name).is_treatment else amounts * values[:, task.index[flag]]
 
 
-def _running_total(amounts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def running_total(amounts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Summed step by step, since one cumulative sum over all stays would leave rounding errors in each."""
     totals, starts = amounts.copy(), np.cumsum(lengths) - lengths
     for step in range(1, lengths.max()):

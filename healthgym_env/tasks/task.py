@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from healthgym_env.errors import HealthGymError
+from healthgym_env.tasks.durations import SECONDS, step_seconds, unit_seconds
 from healthgym_env.tasks.effect import Effect
 from healthgym_env.tasks.variable import Role, Variable
 
@@ -25,8 +26,13 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     time_aliases: tuple[str, ...] = ()
     time_unit: str = "step"
     step: str = "index"  # or a duration such as "1h", or "visit"
+    dated: bool = False  # the source's times are dates, so a time that is a number must count from the stay's start
+    day_first: bool | None = None  # whether 03/04/2024 is in April; None: the table must show it
+    max_gap: float | None = None  # between two rows of a stay, in `time_unit`; None: judged from the other stays
+    omit_empty_steps: bool = False  # tables have no row for a step in which nothing was recorded
+    blanks: tuple[str, ...] = ()  # further spellings of an empty cell
     gap_range: tuple[float, float] = (0.0, 365.0)  # of the time between visits, in `time_unit`
-    horizon: int  # rows in a whole episode
+    horizon: int = 0  # rows in a whole episode; 0: filled in on reading
     max_rows: int | None = None  # where a logged stay may outlast the horizon
     early_end: Literal["outcome", "censored"] = "censored"
     person: str | None = None
@@ -40,6 +46,21 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     @property
     def longest_stay(self) -> int:
         return self.max_rows or self.horizon
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that say whose row it is, and when."""
+        return tuple(name for name in (self.person, self.id, self.time) if name is not None)
+
+    @property
+    def unit_seconds(self) -> float:
+        """The length of one `time_unit`. A unit that is no length of time stands for one step, or else a day."""
+        return unit_seconds(self.time_unit) or step_seconds(self.step) or SECONDS["day"]
+
+    @property
+    def step_size(self) -> float:
+        """The length of one step in `time_unit`; 1 where the step is no duration."""
+        return (step_seconds(self.step) or self.unit_seconds) / self.unit_seconds
 
     @cached_property
     def declared(self) -> tuple[Variable, ...]:

@@ -23,6 +23,7 @@ class Variable(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     labels: tuple[str, ...] = ()
     ordered: bool = False  # observed as one number instead of one entry a level
     other: str | None = None  # the label that takes in undeclared levels
+    aliases: tuple[tuple[str, str], ...] = ()  # (another spelling, its label)
     default: float | None = None  # the value before the first reading or treatment
     flag: str | None = None  # the binary variable that says when this one was recorded
     blank: Literal["default", "previous"] | None = None  # what an unrecorded treatment means
@@ -30,6 +31,9 @@ class Variable(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     edges: tuple[float, ...] = ()  # a numeric action's bins: the lower edge of each but the first
     doses: tuple[float, ...] = ()  # what each bin delivers
     total_of: str | None = None  # a running total of that variable
+    if_absent: float | None = None  # the value on every row of a table that lacks the column
+    optional: bool = False  # a table may lack the column, and its cohort's task then lacks the variable
+    classes: int | None = None  # some files hold this number as one of that many classes instead
 
     @property
     def is_numeric(self) -> bool:

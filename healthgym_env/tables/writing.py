@@ -1,0 +1,133 @@
+"""Cohorts back to tables, in the source's columns, codes and blanks."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from healthgym_env.cohort import Cohort
+from healthgym_env.errors import HealthGymError
+from healthgym_env.files import PathLike, atomic_path
+from healthgym_env.filling import running_total
+from healthgym_env.tables.source import PARQUET_ENDINGS, open_file
+from healthgym_env.tables.spelling import guard
+from healthgym_env.tasks import Variable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def to_frame(cohort: Cohort, labels: bool = False) -> pd.DataFrame:
+    """One row for each stay and step. Time counts from each stay's start; with `labels`, levels go by name."""
+    return to_arrow(cohort, labels).to_pandas()
+
+
+def write_cohorts(cohorts: Iterable[Cohort], path: PathLike, labels: bool = False) -> None:
+    """Write cohorts of one task as one CSV or Parquet file, holding only a couple of them at a time."""
+    ending = Path(path).suffix.lower()
+    if ending not in (*_SEPARATORS, *PARQUET_ENDINGS):
+        raise HealthGymError(f"{path}: name a file that ends in .csv, .tsv or .parquet.")
+    with atomic_path(path) as partial:
+        write_tables((to_arrow(cohort, labels) for cohort in cohorts), partial, _SEPARATORS.get(ending))
+
+
+def write_tables(tables: Iterator[pa.Table], path: Path, separator: str | None) -> None:
+    """Write as CSV, or without a separator as Parquet. A thread encodes each table while the next is being made."""
+    if (first := next(tables, None)) is None:
+        raise HealthGymError("There are no patients to write.")
+    with open_file(path, "w") as file, _writer(file, first, separator) as writer, ThreadPoolExecutor(1) as pool:
+        writing: Future[None] = pool.submit(lambda: None)
+        for table in itertools.chain([first], tables):
+            writing.result()
+            writing = pool.submit(writer.write_table, _guarded(table) if separator else table)
+        writing.result()
+
+
+def to_arrow(cohort: Cohort, labels: bool = False) -> pa.Table:
+    task = cohort.task
+    stored = np.asfortranarray(cohort.values)
+    columns = {task.id: pa.array(cohort.ids).take(cohort.stays)}
+    if task.person:  # synthetic people have one stay each
+        columns[task.person] = pa.array(cohort.ids if cohort.persons is None else cohort.persons).take(cohort.stays)
+    if task.time:
+        columns[task.time] = pa.array(_times(cohort))
+    for place, variable in enumerate(task.declared):
+        blank = None
+        if flag := task.derived_flags.get(variable.name):
+            blank = _blanks(variable, stored[:, place], stored[:, task.index[flag.name]], cohort.starts)
+        columns[variable.name] = _cells(variable, stored[:, place], blank, labels)
+
+    # The keys lead, unless the task gives them a place by listing them as ignored variables.
+    listed = [variable.name for variable in task.variables if variable.name in columns]
+    table = pa.table({name: columns[name] for name in [*(key for key in task.keys if key not in listed), *listed]})
+    if task.omit_empty_steps:
+        keep = np.zeros(len(table), dtype=bool)
+        keep[cohort.starts] = keep[cohort.ends] = True
+        for variable in task.declared:
+            if variable.role not in ("static", "outcome"):
+                keep |= table[variable.name].is_valid().to_numpy()
+        table = table.filter(keep)
+    return table
+
+
+def _times(cohort: Cohort) -> np.ndarray:
+    task = cohort.task
+    if task.gap:
+        gaps = np.where(cohort.steps > 0, cohort.column(task.gap.name), 0)
+        return running_total(gaps, cohort.lengths).round(6)
+    size = round(task.step_size, 12)
+    return cohort.steps * int(size) if size.is_integer() else (cohort.steps * size).round(9)
+
+
+def _blanks(variable: Variable, values: np.ndarray, flags: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    blank = flags == 0
+    if variable.is_treatment and blank.any():  # an agent's choice must not be lost to a flag that was drawn after it
+        meant = np.roll(values, 1) if variable.carries else np.full(len(values), variable.initial)
+        meant[starts] = variable.initial
+        blank &= values == meant
+    return blank
+
+
+def _cells(variable: Variable, values: np.ndarray, blank: np.ndarray | None, labels: bool) -> pa.Array:
+    if "" in variable.labels:
+        is_unnamed = variable.level_of(values) == variable.labels.index("")
+        blank = is_unnamed if blank is None else blank | is_unnamed
+    mask = blank if blank is not None and blank.any() else None
+    if variable.is_numeric:
+        return pa.array(values, mask=mask)
+    if variable.labels and (labels or not variable.codes):
+        return pa.array(variable.labels).take(pa.array(variable.level_of(values), mask=mask))
+    return pa.array(values if (variable.levels % 1).any() else values.astype(np.int64), mask=mask)
+
+
+def _writer(
+    file: pa.NativeFile, first: pa.Table, separator: str | None
+) -> pyarrow.csv.CSVWriter | pyarrow.parquet.ParquetWriter:
+    if separator is None:
+        return pyarrow.parquet.ParquetWriter(file, first.schema)
+    header = io.StringIO()  # Arrow would put every name in quotes
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(guard(pa.array(first.column_names)).tolist())
+    file.write(header.getvalue().encode())
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, batch_size=8_192)
+    return pyarrow.csv.CSVWriter(file, first.schema, write_options=options)
+
+
+def _guarded(table: pa.Table) -> pa.Table:
+    def guarded(cells: pa.ChunkedArray) -> pa.Array:
+        encoded = cells.combine_chunks().dictionary_encode()
+        return guard(encoded.dictionary).take(encoded.indices)
+
+    columns = [guarded(cells) if cells.type == pa.string() else cells for cells in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
