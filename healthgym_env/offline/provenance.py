@@ -1,0 +1,18 @@
+"""Which environment a cohort belongs to."""
+
+import gymnasium as gym
+
+from healthgym_env.cohort import Cohort
+from healthgym_env.tasks import load_task
+
+ENV_IDS = {"hiv": "HealthGym-HIV-v0", "hypotension": "HealthGym-Hypotension-v0", "sepsis": "HealthGym-Sepsis-v0"}
+LOG_OF = "simulated, a log of "  # a log's source ends with this and its environment's name
+
+
+def env_of(cohort: Cohort) -> str | None:
+    """The id of the environment that made a log, or else of a built-in task's; None if no id alone would make it."""
+    _, is_log, name = cohort.source.partition(LOG_OF)
+    if is_log:
+        return name if name in gym.registry else None
+    task = cohort.task
+    return ENV_IDS[task.name] if task.name in ENV_IDS and task == load_task(task.name) else None

@@ -1,0 +1,137 @@
+"""Run a policy on many patients at once: to score it, or to log what it does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from healthgym_env.cohort import Cohort
+from healthgym_env.envs.masks import action_mask
+from healthgym_env.errors import HealthGymError
+from healthgym_env.limits import MAX_ROWS
+from healthgym_env.models import Subgroup
+from healthgym_env.offline.arrays import Transitions
+from healthgym_env.offline.provenance import LOG_OF
+from healthgym_env.policies.acting import Actor
+from healthgym_env.policies.adapters import as_policy
+from healthgym_env.policies.estimate import Estimate
+from healthgym_env.policies.policy import Policy
+from healthgym_env.policies.stage import EnvLike, Stage, stage_of
+from healthgym_env.simulation.noise import patient_keys
+from healthgym_env.simulation.patients import Patients
+from healthgym_env.simulation.recording import record
+from healthgym_env.simulation.starting import start_episodes
+
+_BATCH = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rollout:
+    """How each patient fared under one policy. `a - b` compares two on the same patients."""
+
+    env: str
+    seed: int
+    static: Subgroup | None
+    returns: np.ndarray  # (patients,)
+    lengths: np.ndarray  # (patients,) rows
+    events: dict[str, np.ndarray]  # each binary outcome: (patients,) bool
+    outside: float  # the share of decisions that the action mask advised against
+
+    @property
+    def value(self) -> Estimate:
+        return Estimate.of_mean(self.returns)
+
+    @property
+    def length(self) -> Estimate:
+        return Estimate.of_mean(self.lengths)
+
+    @property
+    def outcomes(self) -> dict[str, Estimate]:
+        """The rate of each binary outcome, such as death."""
+        return {name: Estimate.of_share(events) for name, events in self.events.items()}
+
+    @property
+    def _draw(self) -> tuple[object, ...]:
+        return self.env, self.seed, self.static
+
+    def __sub__(self, other: Rollout) -> Estimate:
+        """The mean gain in return over `other`, paired patient by patient."""
+        if len(self.returns) != len(other.returns) or self._draw != other._draw:
+            raise HealthGymError("A paired difference needs one environment, seed, subgroup and number of patients.")
+        return Estimate.of_mean(self.returns - other.returns)
+
+    def __repr__(self) -> str:
+        rates = "".join(f", {name} {rate:.1%}" for name, rate in self.outcomes.items())
+        return (
+            f"<Rollout of {len(self.returns):,} patients in {self.env}: return {self.value}{rates}, "
+            f"{self.length.mean:.1f} rows a stay, {self.outside:.1%} of actions outside the mask>"
+        )
+
+
+def rollout(
+    policy: Any,
+    env: EnvLike,
+    patients: int = 1000,
+    seed: int = 0,
+    *,
+    discount: float = 1.0,
+    static: Subgroup | None = None,
+    **settings: Any,
+) -> Rollout:
+    """Score a policy. One seed gives every policy the same patients; with `static`, those of a subgroup.
+
+    `env` is an environment, its id, a built-in task's name or a model. `settings` go to `gym.make`.
+    """
+    stage = stage_of(env, **settings)
+    task = stage.simulator.task
+    outcomes = [variable for variable in task.declared if variable.role == "outcome" and variable.type == "binary"]
+    returns, lengths, last_rows, outside = [], [], [], 0.0
+    for log, strayed in _play(as_policy(policy), stage, patients, seed, static):
+        returns.append(Transitions(log, stage.reward).returns(discount))
+        lengths.append(log.lengths)
+        last_rows.append(log.values[log.ends])
+        outside += strayed
+    rows, ends = np.concatenate(lengths), np.concatenate(last_rows)
+    events = {variable.name: ends[:, task.index[variable.name]] == variable.levels[1] for variable in outcomes}
+    return Rollout(
+        stage.name, seed, static or None, np.concatenate(returns), rows, events, outside / max(int((rows - 1).sum()), 1)
+    )
+
+
+def collect(
+    policy: Any, env: EnvLike, patients: int = 1000, seed: int = 0, *, static: Subgroup | None = None, **settings: Any
+) -> Cohort:
+    """A log of the patients that `rollout` scores, with the policy's probability of every action on every row."""
+    return Cohort.concat(
+        [log for log, _ in _play(as_policy(policy), stage_of(env, **settings), patients, seed, static)]
+    )
+
+
+def _play(
+    policy: Policy, stage: Stage, patients: int, seed: int, static: Subgroup | None
+) -> Iterator[tuple[Cohort, float]]:
+    most = MAX_ROWS // stage.simulator.task.horizon
+    if not (isinstance(patients, Integral) and isinstance(seed, Integral) and 1 <= patients <= most and seed >= 0):
+        raise HealthGymError(f"Ask for 1 to {most:,} patients and a seed of 0 or more, not {patients} and {seed}.")
+    for first in range(0, patients, _BATCH):
+        keys = patient_keys(seed, np.arange(first, min(first + _BATCH, patients)))
+        yield _play_batch(policy, stage, keys, first, static)
+
+
+def _play_batch(
+    policy: Policy, stage: Stage, keys: np.ndarray, first_id: int, static: Subgroup | None
+) -> tuple[Cohort, float]:
+    """The log, and the expected number of decisions outside the mask."""
+    actor, strayed = Actor(policy, stage.simulator.task, stage.history), []
+
+    def choose(patients: Patients, places: np.ndarray) -> np.ndarray:
+        probs = actor(places, patients.charts, patients.steps, patients.clinician_probs)
+        strayed.append(probs[~action_mask(patients.clinician_probs) & ~patients.last[:, None]].sum())
+        return probs
+
+    log = record(stage.simulator, start_episodes(stage.simulator, keys, static), LOG_OF + stage.name, choose, first_id)
+    return log, float(sum(strayed))

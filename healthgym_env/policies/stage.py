@@ -1,0 +1,55 @@
+"""The parts of an environment that policies are run against, without stepping it one patient at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+from healthgym_env.errors import HealthGymError
+from healthgym_env.models import Model
+from healthgym_env.offline.provenance import ENV_IDS
+from healthgym_env.rewards import Reward
+from healthgym_env.simulation.patients import Simulator
+
+EnvLike = gym.Env | gym.vector.VectorEnv | Model | str
+
+# Wrappers that only watch. Any other may change what the agent sees or earns, and we would be leaving it out.
+_WATCHERS = {"PassiveEnvChecker", "OrderEnforcing", "RecordEpisodeStatistics", "RecordVideo", "Monitor"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    simulator: Simulator
+    reward: Reward
+    history: int
+    name: str
+
+
+def stage_of(env: EnvLike, **settings: Any) -> Stage:
+    """From an environment, or from an id, a built-in task's name or a model, with `settings` for `gym.make`."""
+    if isinstance(env, Model):
+        env = gym.make("HealthGym-Custom-v0", model=env, **settings)
+    elif isinstance(env, str):
+        try:
+            env = gym.make(ENV_IDS.get(env, env), **settings)
+        except gym.error.Error as error:
+            raise HealthGymError(
+                f"{env!r} is not an environment id, nor one of {', '.join(ENV_IDS)}: {error}"
+            ) from None
+    elif settings:
+        raise HealthGymError(f"The environment is already made: give {', '.join(settings)} to gym.make instead.")
+
+    layer: Any = env
+    while isinstance(layer, gym.Wrapper | gym.vector.VectorWrapper):
+        if type(layer).__name__ not in _WATCHERS:
+            raise HealthGymError(
+                f"A batched run cannot apply the wrapper {type(layer).__name__}. Use the environment's history= and "
+                "reward=, or do the wrapper's work in the policy."
+            )
+        layer = layer.env
+    if getattr(layer, "simulator", None) is None:
+        raise HealthGymError(
+            f"{layer} is not a Health Gym environment that responds to actions. A replay environment pays the logged "
+            "reward whatever the agent does, so its return scores no policy."
+        )
+    return Stage(layer.simulator, layer.reward, layer.history, layer.spec.id if layer.spec else type(layer).__name__)
