@@ -23,11 +23,13 @@ def stacked_names(names: tuple[str, ...], history: int) -> tuple[str, ...]:
     return (*(f"{name} [t-{lag}]" for lag in range(check_history(history) - 1, 0, -1) for name in names), *names)
 
 
-def stack_rows(frames: np.ndarray, steps: np.ndarray, history: int, rows: np.ndarray | None = None) -> np.ndarray:
+def stack_rows(frames: np.ndarray, steps: np.ndarray, history: int, rows: np.ndarray | int | None = None) -> np.ndarray:
     """The stack of every row of a cohort, or of `rows`. (all rows, d), (all rows,) -> (rows, history * d)"""
     rows = np.arange(len(frames)) if rows is None else rows
+    if history == 1:
+        return frames.take(rows, axis=0)
     lags = np.minimum(np.arange(check_history(history) - 1, -1, -1), steps[rows, None])
-    return frames.take(rows[:, None] - lags, axis=0).reshape(len(rows), history * frames.shape[1])
+    return frames.take(np.expand_dims(rows, -1) - lags, axis=0).reshape(*np.shape(rows), history * frames.shape[1])
 
 
 def first_stacks(frames: np.ndarray, history: int) -> np.ndarray:

@@ -81,28 +81,33 @@ def start_episodes(simulator: Simulator, keys: np.ndarray, static: Mapping[str, 
     return start_subgroup(simulator, keys, static, going_on=True)
 
 
-def start_from(simulator: Simulator, keys: np.ndarray, cohort: Cohort, rows: np.ndarray) -> Patients:
-    """Patients who lived through a logged stay up to each of `rows`, and whose treatment there is still to choose."""
-    task, steps = simulator.task, cohort.steps[rows]
-    if steps.max() >= task.horizon - 1:
-        patient = cohort.ids[cohort.stays[rows[steps.argmax()]]]
+def start_from(simulator: Simulator, keys: np.ndarray, histories: Cohort) -> Patients:
+    """For each key, a patient who lived through that stay, and whose treatment on its last row is still to choose."""
+    task, lengths = simulator.task, histories.lengths
+    if lengths.max() >= task.horizon:
         raise HealthGymError(
-            f"{cohort.source}: patient {patient} at step {steps.max()} has no step left; the horizon is "
-            f"{task.horizon} rows."
+            f"{histories.source}: patient {histories.ids[lengths.argmax()]} has no step left after "
+            f"{lengths.max()} rows; the horizon is {task.horizon}."
         )
-    charts, outcomes = cohort.charts(), task.places("outcome")
-    charts[:, outcomes] = task.initial_chart[outcomes]
+    charts = open_charts(histories)
 
     def draw(keys: np.ndarray, places: np.ndarray) -> tuple[Patients, np.ndarray]:
-        firsts = rows[places] - steps[places]
+        firsts = histories.starts[places]
         patients = simulator.start(keys, charts[firsts])
-        for step in range(steps[places].max()):
-            behind = np.flatnonzero(steps[places] > step)
-            at = firsts[behind] + step
-            patients.put(behind, simulator.advance(patients.take(behind), cohort.actions[at], charts[at + 1]))
+        for step in range(1, lengths[places].max()):
+            behind = np.flatnonzero(lengths[places] > step)
+            rows = firsts[behind] + step
+            patients.put(behind, simulator.advance(patients.take(behind), histories.actions[rows - 1], charts[rows]))
         return patients, ~patients.last
 
     return _redraw(draw, keys, "stays on after such a history")
+
+
+def open_charts(histories: Cohort) -> np.ndarray:
+    """The charts of stays that go on, and so have no outcome yet. (rows, columns)"""
+    charts, outcomes = histories.charts(), histories.task.places("outcome")
+    charts[:, outcomes] = histories.task.initial_chart[outcomes]
+    return charts
 
 
 def _redraw(
