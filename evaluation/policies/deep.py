@@ -1,0 +1,96 @@
+"""Training d3rlpy's agents quickly and repeatably. Importing this module imports d3rlpy, which takes seconds."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from d3rlpy import algos
+from d3rlpy.base import LearnableConfig
+from d3rlpy.constants import ActionSpace
+from d3rlpy.dataset import BasicTransitionPicker, Episode, TransitionMiniBatch
+from d3rlpy.models import VectorEncoderFactory
+from d3rlpy.optimizers import AdamFactory, CosineAnnealingLRFactory
+from d3rlpy.preprocessing import StandardObservationScaler, StandardRewardScaler
+
+from evaluation.ope.features import scaling
+from evaluation.policies.experience import Experience
+from healthgym_env.errors import HealthGymError
+
+UPDATES = 2_000
+TARGET_COPIES = 60  # each copy carries a reward one step further back
+DISCOUNT = 0.95
+
+_AGENTS: dict[str, tuple[type[LearnableConfig], dict[str, Any]]] = {
+    "bc": (algos.DiscreteBCConfig, {"beta": 0.0}),
+    "bcq": (algos.DiscreteBCQConfig, {"beta": 0.0, "action_flexibility": 0.01}),
+    "cql": (algos.DiscreteCQLConfig, {"alpha": 0.05}),
+    "dqn": (algos.DQNConfig, {}),
+}
+
+
+def fit_deep(
+    experience: Experience, agent: str | LearnableConfig, updates: int | None, seed: int
+) -> algos.QLearningAlgoBase:
+    """Feeds d3rlpy's own update from arrays: its `fit` builds each batch row by row, from the global generator."""
+    updates = UPDATES if updates is None else updates
+    config = default_config(agent, experience, updates) if isinstance(agent, str) else deepcopy(agent)
+    algo = config.create() if isinstance(config, LearnableConfig) else None
+    if not isinstance(algo, algos.QLearningAlgoBase) or algo.get_action_type() == ActionSpace.CONTINUOUS:
+        raise HealthGymError(f"{type(agent).__name__} is not the config of a d3rlpy agent for discrete actions.")
+    log = experience.log
+    for scaler in (config.observation_scaler, config.reward_scaler):
+        if scaler and not scaler.built:
+            scaler.fit_with_transition_picker(_episodes(experience), BasicTransitionPicker())
+
+    rng = np.random.default_rng(seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        algo.create_impl(log.row_observations.shape[1:], log.cohort.task.action_count)
+        for _ in range(updates):
+            algo.update(_batch(experience, rng.integers(len(experience), size=config.batch_size)))
+    return algo
+
+
+def default_config(name: str, experience: Experience, updates: int) -> LearnableConfig:
+    """Settings that learn in a few thousand updates, where d3rlpy's own are made for millions."""
+    kind, settings = _AGENTS[name]
+    mean, scale = scaling(experience.observations)
+    settings = settings | {
+        "batch_size": 256,
+        "learning_rate": 3e-3,
+        "encoder_factory": VectorEncoderFactory([64, 64]),
+        "optim_factory": AdamFactory(lr_scheduler_factory=CosineAnnealingLRFactory(updates)),
+        "observation_scaler": StandardObservationScaler(mean, scale),
+    }
+    if name != "bc":
+        settings |= {
+            "gamma": DISCOUNT,
+            "target_update_interval": max(1, updates // TARGET_COPIES),
+            "reward_scaler": StandardRewardScaler(experience.baseline, float(experience.rewards.std()) or 1.0, eps=0),
+        }
+    return kind(**settings)
+
+
+def _episodes(experience: Experience) -> list[Episode]:
+    """For fitting scalers only: every episode is marked terminal, so that all of its rows count."""
+    cuts = np.flatnonzero(np.diff(experience.rows) > 1) + 1
+    parts = (experience.observations, experience.actions[:, None], experience.rewards[:, None])
+    return [Episode(*stay, True) for stay in zip(*(np.split(part, cuts) for part in parts), strict=True)]
+
+
+def _batch(experience: Experience, picks: np.ndarray) -> TransitionMiniBatch:
+    def column(values: np.ndarray) -> np.ndarray:
+        return values.astype(np.float32)[:, None]
+
+    rows, frames = experience.rows[picks], experience.log.row_observations
+    return TransitionMiniBatch(
+        observations=frames[rows],
+        actions=column(experience.actions[picks]),
+        rewards=column(experience.rewards[picks]),
+        next_observations=frames[rows + 1],
+        next_actions=column(experience.log.cohort.actions[rows + 1]),
+        terminals=column(experience.terminated[picks]),
+        intervals=column(np.ones(len(picks))),
+        transitions=[],
+    )
