@@ -30,6 +30,7 @@ def fit(
         raise HealthGymError(
             f"{cohort.source}: {people} people are too few to hide one; training needs {2 * MIN_PEOPLE}."
         )
+    cohort = cohort.cut(cohort.task.longest_stay)  # later rows are a few people's alone
     model = find_generator(generator).fit(cohort, budget, seed, **settings)
     # A file's name can identify people, so the card holds counts and not `cohort.source`.
     facts = {

@@ -1,7 +1,9 @@
 """How long a generator may train."""
 
+from __future__ import annotations
+
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tqdm.auto import tqdm
 
@@ -18,22 +20,41 @@ class Budget:
             raise HealthGymError("The training budget must be positive.")
         self.minutes, self.updates, self.progress = minutes, updates, progress
         self.reached = 0
-        self._started = time.monotonic()
+        self._deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
+        self._spent_before = 0.0
 
     @property
     def seconds_left(self) -> float:
-        return float("inf") if self.minutes is None else 60 * self.minutes - (time.monotonic() - self._started)
+        return self._deadline - time.monotonic()
 
-    def steps(self, default_updates: int) -> Iterator[float]:
-        """Yield the share of the budget that is spent, in [0, 1), once for each update."""
+    def reserve(self, seconds: float) -> None:
+        """Keep time back for work that follows the updates."""
+        self._deadline -= seconds
+
+    def resume(self, reached: int, spent: float) -> None:
+        """Go on from an earlier run that had spent a share of this budget."""
+        self.reached, self._spent_before = reached, spent
+        if self.minutes is not None:
+            self.reserve(spent * self.seconds_left)
+
+    def part(self, share: float) -> Budget:
+        """A budget for an earlier stage: a share of the time that is left, or of the count of updates."""
+        minutes = None if self.minutes is None else max(share * self.seconds_left / 60, 1e-6)
+        return Budget(minutes, None if self.updates is None else round(share * self.updates), self.progress)
+
+    def steps(self, default_updates: int, agree: Callable[[float], float] = float) -> Iterator[float]:
+        """Yield the share of the budget that is spent, in [0, 1), once for each update.
+
+        `agree` turns each process's reading of the clock into one that all of them share.
+        """
         updates = default_updates if self.updates is None else self.updates
-        seconds = self.seconds_left
+        seconds = self.seconds_left / (1 - self._spent_before)
         with self.bar() as bar:
             while True:
                 if self.minutes is None:
                     spent = self.reached / updates if updates else 1.0
                 else:
-                    spent = 1 - self.seconds_left / seconds if seconds > 0 else 1.0
+                    spent = agree(1 - self.seconds_left / seconds if seconds > 0 else 1.0)
                 bar.update(min(spent, 1) - bar.n)
                 if spent >= 1:
                     return

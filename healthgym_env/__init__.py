@@ -18,7 +18,7 @@ _HOMES = {
     "fetch": "official",
     "load_dataset": "offline",
     "normalized_score": "offline",
-    "collect": "offline",
+    "collect": "policies",
     "to_arrays": "offline",
     "to_minari": "offline",
     "from_minari": "offline",

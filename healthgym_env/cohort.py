@@ -123,6 +123,14 @@ class Cohort:
             action_probs=None if self.action_probs is None else self.action_probs[rows],
         )
 
+    def cut(self, rows: int) -> Cohort:
+        """Every stay's first `rows` rows."""
+        if self.lengths.max() <= rows:
+            return self
+        kept = self.steps < rows
+        probs = None if self.action_probs is None else self.action_probs[kept]
+        return replace(self, values=self.values[kept], lengths=self.lengths.clip(max=rows), action_probs=probs)
+
     @staticmethod
     def concat(parts: Sequence[Cohort]) -> Cohort:
         """Join cohorts of one task whose ids differ."""

@@ -1,0 +1,57 @@
+"""Small parts that the network is built from."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+
+def table(values: ArrayLike, dtype: torch.dtype = torch.float32) -> Tensor:
+    """A constant that moves between devices with its module."""
+    return nn.Buffer(torch.tensor(np.array(values), dtype=dtype), persistent=False)
+
+
+def selection(sources: ArrayLike, count: int) -> Tensor:
+    """A matrix whose product picks the given columns out of `count`; quicker than indexing, in torch and ONNX."""
+    return table(np.arange(count)[:, None] == np.asarray(sources, dtype=int))
+
+
+class Readout(nn.Linear):
+    """A linear layer that starts at zero."""
+
+
+class MaskedLinear(nn.Module):
+    """A linear map with only the connections in `mask` (inputs, outputs). It starts at zero."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        super().__init__()
+        self.mask = table(mask)
+        self.weight = nn.Parameter(torch.zeros(mask.shape))
+
+    def matrix(self) -> Tensor:
+        return self.weight * self.mask
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs @ self.matrix()
+
+
+class Dropout(nn.Module):
+    """Dropout from the fit's own generator, so that torch's global one is neither used nor seeded."""
+
+    def __init__(self, share: float, generator: torch.Generator) -> None:
+        super().__init__()
+        self.keep, self.generator = 1 - share, generator
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self.training or self.keep == 1:
+            return inputs
+        return inputs * torch.empty_like(inputs).bernoulli_(self.keep, generator=self.generator).div_(self.keep)
+
+
+def initialise(network: nn.Module, generator: torch.Generator) -> None:
+    for module in network.modules():
+        for weight in module.parameters(recurse=False):
+            if weight.ndim == 1 or isinstance(module, Readout | MaskedLinear):
+                nn.init.zeros_(weight)
+            else:
+                nn.init.normal_(weight, std=max(weight.shape[1], 16) ** -0.5, generator=generator)

@@ -1,0 +1,130 @@
+"""The training loop: it stops on held-out people, shares work under torchrun, and resumes from a checkpoint."""
+
+import itertools
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from diffusion.budget import Budget
+from diffusion.stepwise.batches import Stays
+from diffusion.stepwise.network import Network
+from diffusion.stepwise.optimizer import Optimizer
+from diffusion.stepwise.settings import Settings
+from diffusion.stepwise.workers import Workers
+from healthgym_env.errors import HealthGymError, notify
+from healthgym_env.files import atomic_path
+
+_WARM_UP = 30
+_PATIENCE = 0.5  # stop once the best weights are older than this share of the updates before them
+_CHECKPOINT_SECONDS = 15
+_TREATMENT_LOSSES = ("action", "treatment", "dose", "end")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    fingerprint: str  # of the data and settings: another fit's state is never taken up
+
+    def save(self, state: dict[str, Tensor]) -> None:
+        with atomic_path(self.path) as partial:
+            safetensors.torch.save_file(state, partial, {"fingerprint": self.fingerprint})
+
+    def restore(self, state: dict[str, Tensor]) -> bool:
+        if not self.path.exists():
+            return False
+        try:
+            with safetensors.safe_open(self.path, "pt") as saved:
+                if (saved.metadata() or {}).get("fingerprint") != self.fingerprint:
+                    notify(f"{self.path} is from other data or settings, so training starts afresh.")
+                    return False
+                for name, tensor in state.items():
+                    tensor.copy_(saved.get_tensor(name))
+        except safetensors.SafetensorError:
+            raise HealthGymError(f"{self.path}: this checkpoint is damaged; delete it to start afresh.") from None
+        return True
+
+
+class Trainer:
+    def __init__(self, network: Network, settings: Settings, workers: Workers, seed: int) -> None:
+        self.network, self.settings, self.workers, self.seed = network, settings, workers, seed
+        self.optimizer = Optimizer(network, settings.weight_decay)
+
+    def train(
+        self,
+        stays: Stays,
+        held_out: np.ndarray,
+        budget: Budget,
+        checkpoint: Checkpoint | None = None,
+        treatments: bool = True,
+    ) -> float:
+        """Leave the network with its best averaged weights, and give their loss a row on the `held_out` stays."""
+        optimizer, settings, workers = self.optimizer, self.settings, self.workers
+        training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        total_rows = int(stays.lengths[training].sum()) + len(training)
+        rows = min(settings.batch_rows, max(total_rows // 8, 64))
+        epoch = max(1, total_rows // (rows * workers.count))
+        check_every = int(np.clip(2 * epoch, 25, 500))
+
+        average, best = optimizer.weights.clone(), optimizer.weights.clone()
+        progress = torch.tensor([0, 0, 0, np.inf], dtype=torch.float64)  # updates, share spent, best update, its loss
+        state = {"weights": optimizer.weights, "momentum": optimizer.momentum, "squares": optimizer.squares}
+        state |= {"average": average, "best": best, "progress": progress}
+        if checkpoint and checkpoint.restore(state):
+            budget.resume(int(progress[0]), float(progress[1]))
+            notify(f"Resuming from update {budget.reached:,} of {checkpoint.path}.")
+
+        def check(update: int) -> None:
+            if (loss := self._validate(stays, validation, average, treatments)) < progress[3]:
+                best.copy_(average)
+                progress[2:] = torch.tensor([update, loss], dtype=torch.float64)
+
+        groups = stays.endless(training, rows, np.random.default_rng(self.seed))
+        own_groups = itertools.islice(groups, budget.reached * workers.count + workers.rank, None, workers.count)
+        saved_at = time.monotonic()
+        for spent in budget.steps(int(np.clip(60 * epoch, 1500, 20_000)), agree=workers.agree):
+            update = budget.reached
+            self._seed_noise(update, workers.rank)
+            batch = stays.batch(next(own_groups), workers.device)
+            loss = self._loss(self.network.train().losses(batch), treatments) / rows
+            rate = settings.learning_rate * min((update + 1) / _WARM_UP, 1, 0.05 + 1.5 * (1 - spent))
+            optimizer.step(workers.average(optimizer.gradient(loss)), rate, update)
+            average.lerp_(optimizer.weights, min(1, 10 / (update + 1)))
+            if (update + 1) % check_every == 0:
+                check(update + 1)
+                if update + 1 > max((1 + _PATIENCE) * progress[2], progress[2] + 4 * check_every):
+                    budget.reached += 1
+                    break
+            if checkpoint and workers.rank == 0 and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                progress[:2] = torch.tensor([update + 1, spent], dtype=torch.float64)
+                checkpoint.save(state)
+                saved_at = time.monotonic()
+        check(budget.reached)
+        for tensor, value in ((optimizer.weights, best), (optimizer.momentum, 0), (optimizer.squares, 0)):
+            tensor[:] = value
+        return float(progress[3])
+
+    @torch.no_grad()
+    def _validate(self, stays: Stays, validation: np.ndarray, weights: Tensor, treatments: bool) -> float:
+        live = self.optimizer.weights.clone()
+        self.optimizer.weights.copy_(weights)
+        self._seed_noise()
+        total = 0.0
+        for group in stays.groups(validation, 4 * self.settings.batch_rows, np.random.default_rng(0)):
+            total += float(self._loss(self.network.eval().losses(stays.batch(group, self.workers.device)), treatments))
+        self.optimizer.weights.copy_(live)
+        return self.workers.agree(total / stays.lengths[validation].sum())
+
+    def _seed_noise(self, *counters: int) -> None:
+        """Noise depends on the update alone, so a resumed fit is the one that was never stopped."""
+        self.network.dropout.generator.manual_seed(int(np.random.default_rng([self.seed, *counters]).integers(2**62)))
+
+    @staticmethod
+    def _loss(losses: dict[str, Tensor], treatments: bool) -> Tensor:
+        return torch.stack(
+            [loss * (treatments or name not in _TREATMENT_LOSSES) for name, loss in losses.items()]
+        ).sum()

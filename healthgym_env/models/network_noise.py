@@ -1,0 +1,35 @@
+"""The noise that a stepwise network turns into patients."""
+
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+from healthgym_env.simulation.noise import bits
+
+GUMBEL, NORMAL, LOGISTIC = range(3)
+_QUANTILES = 2**16
+
+
+class NetworkNoise:
+    """A row of noise for each patient. Shifting an option's Gumbel noise shifts its log-odds."""
+
+    def __init__(self, kinds: np.ndarray, shift: np.ndarray, scale: np.ndarray, stream: int) -> None:
+        self.kinds, self.shift, self.scale, self._stream = kinds, shift, scale, stream
+        self._offsets = kinds.astype(np.intp) * _QUANTILES
+
+    def __call__(self, keys: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """(patients,), (patients,) -> (patients, kinds) float32"""
+        count = len(self.kinds)
+        halves = bits(keys, steps, (count + 1) // 2, self._stream).view(np.uint16)[:, :count]
+        noise = _quantiles().take(halves + self._offsets)
+        noise *= self.scale
+        noise += self.shift
+        return noise
+
+
+@cache
+def _quantiles() -> np.ndarray:
+    shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    normal = list(map(NormalDist().inv_cdf, shares.tolist()))
+    return np.concatenate([-np.log(-np.log(shares)), normal, np.log(shares / (1 - shares))]).astype(np.float32)

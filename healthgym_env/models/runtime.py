@@ -1,0 +1,70 @@
+"""Run a model file's ONNX graphs, which may come from a stranger."""
+
+import os
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from healthgym_env.errors import HealthGymError
+
+# Arithmetic only: nothing that loops, branches, holds a subgraph or reaches outside the graph.
+OPERATORS = frozenset(
+    "Abs Add ArgMax Cast Clip Concat Constant Div Equal Erf Exp Floor Gather Gemm Greater GreaterOrEqual "  # noqa: SIM905
+    "Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal Relu Sigmoid Slice Softmax Split Squeeze Sub Tanh "
+    "Unsqueeze Where".split()
+)
+
+
+class Graph:
+    """A checked graph. Its sessions open on first use in each process, since they cannot be copied or forked."""
+
+    def __init__(self, content: bytes, source: str) -> None:
+        self._content, self._source = content, source
+        self._sessions: dict[int, onnxruntime.InferenceSession] = {}
+        self._inputs = self._check()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_sessions": {}}
+
+    def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
+        """The graph's outputs. Inputs that it does not use are left out."""
+        try:
+            return self._session().run(None, {name: inputs[name] for name in self._inputs})
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise HealthGymError(f"{self._source}: is damaged ({error}).") from None
+
+    def _session(self) -> onnxruntime.InferenceSession:
+        key = os.getpid()
+        if key not in self._sessions:
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = options.inter_op_num_threads = 1
+            options.log_severity_level = 4
+            options.add_session_config_entry("session.load_model_format", "ONNX")
+            self._sessions[key] = onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
+        return self._sessions[key]
+
+    def _check(self) -> list[str]:
+        """Refuse anything but plain arithmetic on inline weights, and give the names of the inputs."""
+        import onnx
+        from google.protobuf.message import DecodeError
+
+        try:
+            model = onnx.load_model_from_string(self._content)
+        except DecodeError:
+            raise HealthGymError(f"{self._source}: is damaged (a graph cannot be read).") from None
+        graph = model.graph
+        if refused := {str(node.op_type) for node in graph.node if node.op_type not in OPERATORS or node.domain}:
+            raise HealthGymError(f"{self._source}: uses operators that are not allowed: {sorted(refused)}.")
+        attributes = [attribute for node in graph.node for attribute in node.attribute]
+        kinds = onnx.AttributeProto
+        plain = (kinds.FLOAT, kinds.INT, kinds.INTS, kinds.TENSOR)
+        tensors = [*graph.initializer, *(attribute.t for attribute in attributes)]
+        if (
+            model.functions
+            or graph.sparse_initializer
+            or any(attribute.type not in plain or attribute.HasField("sparse_tensor") for attribute in attributes)
+            or any(tensor.external_data or tensor.data_location for tensor in tensors)
+        ):
+            raise HealthGymError(f"{self._source}: a graph holds functions or refers to outside data; it is refused.")
+        return [entry.name for entry in graph.input]

@@ -1,0 +1,93 @@
+"""The default generator, as it is run: one model is the data generator, the environment and the clinician."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from healthgym_env.cohort import Cohort
+from healthgym_env.errors import HealthGymError
+from healthgym_env.models.file import ModelFile
+from healthgym_env.models.model import Model, Subgroup
+from healthgym_env.models.network_noise import NetworkNoise
+from healthgym_env.models.runtime import Graph
+from healthgym_env.models.stepwise_simulator import StepwiseSimulator
+from healthgym_env.models.vocabulary import Vocabulary
+from healthgym_env.simulation.noise import patient_keys
+from healthgym_env.simulation.patients import Simulator
+from healthgym_env.simulation.recording import record
+
+DRAWING_GRAPHS = ("static", "step", "dose", "outcome")
+_BATCH = 512
+_BATCH_CELLS = 2**24
+_MAX_THREADS = 8
+
+
+class StepwiseModel(Model):
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        try:
+            self.learned = _assemble(file)
+            self._rehearse()
+        except HealthGymError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            raise HealthGymError(f"{file.name}: is damaged; its parts do not fit each other ({error!r}).") from None
+
+    def simulator(self, effects: bool = True) -> Simulator:
+        if effects and self.task.effects:
+            from healthgym_env.simulation.effects import DeclaredEffects
+
+            return DeclaredEffects(self.learned)
+        return self.learned
+
+    def _batches(self, patients: int, seed: int, static: Subgroup | None) -> Iterator[Cohort]:
+        from healthgym_env.simulation.starting import start_subgroup
+
+        simulator = self.learned.with_raw_doses()
+        size = int(np.clip(_BATCH_CELLS // (len(simulator.end_log_odds) * len(self.task.columns)), 16, _BATCH))
+
+        def batch(first: int) -> Cohort:
+            keys = patient_keys(seed, np.arange(first, min(first + size, patients)))
+            started = start_subgroup(simulator, keys, static) if static else simulator.start(keys)
+            return record(simulator, started, self.source, first_id=first)
+
+        # ONNX Runtime releases the interpreter's lock. Only a few batches wait at a time, which bounds the memory.
+        threads = min(os.cpu_count() or 1, _MAX_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            waiting: deque[Future[Cohort]] = deque()
+            for first in range(0, patients, size):
+                waiting.append(pool.submit(batch, first))
+                if len(waiting) > threads:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
+    def _rehearse(self) -> None:
+        """Run every graph once, so that a damaged file fails here and not in the middle of someone's job."""
+        ending = self.learned.with_raw_doses()
+        patients = ending.start(patient_keys(0, np.arange(2)))
+        patients = ending.advance(patients, np.zeros(2, dtype=np.int64))
+        if "outcome" in ending.graphs:
+            ending.draw_outcomes(patients, np.arange(2))
+        fits = patients.clinician_probs.shape == (2, self.task.action_count) and patients.last.shape == (2,)
+        if not (fits and patients.last.dtype == bool and len(ending.end_log_odds) <= self.task.longest_stay):
+            raise ValueError("unexpected shapes")
+
+
+def _assemble(file: ModelFile) -> StepwiseSimulator:
+    arrays = file.arrays
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("an array is not finite")
+    graphs = {name: Graph(content, file.name) for name, content in file.graphs.items()}
+    noises = {
+        name: NetworkNoise(*(arrays[f"noise.{name}.{part}"] for part in ("kinds", "shift", "scale")), stream)
+        for stream, name in enumerate(DRAWING_GRAPHS)
+        if name in graphs
+    }
+    vocabulary = Vocabulary(
+        file.task, *(arrays[f"vocabulary.{part}"] for part in ("sizes", "places", "firsts", "values"))
+    )
+    tables = ("blank_chart", "blank_memory", "end_log_odds", "outcome_options", "dose_options")
+    return StepwiseSimulator(file.task, vocabulary, graphs, noises, **{name: arrays[name] for name in tables})

@@ -1,0 +1,155 @@
+"""Patients who are moved, a step at a time, by a trained network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from healthgym_env.models.network_noise import NetworkNoise
+from healthgym_env.models.runtime import Graph
+from healthgym_env.models.vocabulary import Vocabulary
+from healthgym_env.simulation.patients import Patients
+from healthgym_env.tasks import Task
+
+FORBIDDEN = -1e3  # added to the log-odds of an option that must not be drawn
+
+
+@dataclass(frozen=True, eq=False)
+class StepwiseSimulator:
+    """The graphs "static", "step", "dose" and "outcome" draw tokens; "read" takes a row into the memory."""
+
+    task: Task
+    vocabulary: Vocabulary
+    graphs: dict[str, Graph]
+    noises: dict[str, NetworkNoise]
+    blank_chart: np.ndarray  # (task.columns,) holds the columns that never vary
+    blank_memory: np.ndarray  # (memory,)
+    end_log_odds: np.ndarray  # (longest stay,) of ending on each row, before the network's own term
+    outcome_options: np.ndarray  # (binary outcomes, 2) each one's column, and the option for its second level
+    dose_options: np.ndarray  # (numeric actions,) the option for each one's first bin
+    raw_doses: bool = False  # draw a dose within the action's bin, as in the source, instead of the named one
+
+    def start(self, keys: np.ndarray, charts: np.ndarray | None = None) -> Patients:
+        count, vocabulary = len(keys), self.vocabulary
+        statics = vocabulary.spans["static"]
+        before = np.full(count, -1)
+        tokens = np.tile(vocabulary.initial[vocabulary.history], (count, 1))
+        admission = np.tile(self.blank_chart, (count, 1))
+        if charts is not None:
+            tokens[:, statics] = vocabulary.encode(charts)[:, statics]
+        elif "static" in self.graphs:
+            (tokens[:, statics],) = self.graphs["static"](noise=self.noises["static"](keys, before))
+            admission[:, vocabulary.places[statics]] = vocabulary.values[tokens[:, statics]]
+        never = np.full((count, 1), FORBIDDEN, dtype=np.float32)
+        memory = np.tile(self.blank_memory, (count, 1))
+        memory, context, last, probs = self.graphs["read"](tokens=tokens, previous=tokens, memory=memory, noise=never)
+        hidden = {"tokens": tokens, "memory": memory, "context": context}
+        if len(self.outcome_options):
+            hidden["log_odds"] = np.zeros(admission.shape, dtype=np.float32)
+        return self._next(Patients(keys, before, admission, last, probs, hidden), tokens[:, self._actions], charts)
+
+    def advance(self, patients: Patients, actions: np.ndarray, charts: np.ndarray | None = None) -> Patients:
+        following = self._next(patients, self.vocabulary.action_tokens.take(actions, axis=0), charts)
+        if charts is None:
+            if self.raw_doses and "dose" in self.graphs:
+                self._draw_doses(patients, following)
+            for total, amount, flag in self._totals:
+                source = following if self.task.columns[amount].is_lagged else patients
+                recorded = 1 if flag is None else source.charts[:, flag]
+                following.charts[:, total] += source.charts[:, amount] * recorded
+        return following
+
+    def with_raw_doses(self) -> StepwiseSimulator:
+        return replace(self, raw_doses=True)
+
+    def _next(self, patients: Patients, actions: np.ndarray, given: np.ndarray | None) -> Patients:
+        vocabulary, previous, steps = self.vocabulary, patients.hidden["tokens"], patients.steps + 1
+        noise = self.noises["step"](patients.keys, steps)
+        if given is None:
+            context = patients.hidden["context"]
+            (tokens,) = self.graphs["step"](previous=previous, context=context, actions=actions, noise=noise)
+            for action, flag, recorded, default in self._action_flags:
+                unrecorded = previous[:, action] if default is None else default
+                tokens[tokens[:, action] != unrecorded, flag] = recorded
+            # Only what changed is decoded, so that a given value that no token has is still carried exactly.
+            charts = patients.charts.copy()
+            kept = charts.take(self._history_places, axis=1)
+            charts[:, self._history_places] = np.where(tokens == previous, kept, vocabulary.values.take(tokens))
+            if "dose" in self.graphs:
+                charts[:, vocabulary.places[self._actions]] = vocabulary.values.take(actions)
+        else:
+            tokens, charts = vocabulary.encode(given)[:, vocabulary.history], given.copy()
+
+        end = noise[:, -1:] + self.end_log_odds.take(steps, mode="clip")[:, None]
+        memory = patients.hidden["memory"]
+        memory, context, last, probs = self.graphs["read"](tokens=tokens, previous=previous, memory=memory, noise=end)
+        last |= steps + 1 >= len(self.end_log_odds)
+        hidden = {"tokens": tokens, "memory": memory, "context": context}
+        if len(self.outcome_options):
+            hidden["log_odds"] = patients.hidden["log_odds"].copy()
+        following = Patients(patients.keys.copy(), steps, charts, last, probs, hidden)
+        if given is None and "outcome" in self.graphs and last.any():
+            self.draw_outcomes(following, np.flatnonzero(last))
+        return following
+
+    def draw_outcomes(self, patients: Patients, ending: np.ndarray) -> None:
+        # One draw a patient, whatever the length of the stay, so that two policies meet the same luck.
+        noise = self.noises["outcome"](patients.keys[ending], np.zeros_like(ending))
+        for place, option in self.outcome_options:
+            noise[:, option] += patients.hidden["log_odds"][ending, place]
+        (tokens,) = self.graphs["outcome"](context=patients.hidden["context"][ending], noise=noise)
+        places = self.vocabulary.places[self.vocabulary.spans["outcome"]]
+        patients.charts[np.ix_(ending, places)] = self.vocabulary.values[tokens]
+
+    def _draw_doses(self, patients: Patients, following: Patients) -> None:
+        vocabulary, span = self.vocabulary, self.vocabulary.spans["dose"]
+        noise = self.noises["dose"](patients.keys, patients.steps)
+        previous = np.empty((len(patients), len(self.dose_options)), dtype=np.int64)
+        for index, (place, first) in enumerate(zip(vocabulary.places[span], self.dose_options, strict=True)):
+            variable = self.task.columns[place]
+            previous[:, index] = vocabulary.encode_column(span.start + index, patients.charts[:, place])
+            # A dose's options are its bins, then "same", which lies in the previous dose's bin.
+            bins = np.tile(np.arange(len(variable.levels) + 1), (len(patients), 1))
+            bins[:, -1] = variable.level_of(patients.charts[:, place])
+            chosen = variable.level_of(following.charts[:, place])
+            noise[:, first : first + bins.shape[1]] += FORBIDDEN * (bins != chosen[:, None])
+        (tokens,) = self.graphs["dose"](
+            doses=previous,
+            context=patients.hidden["context"],
+            previous=patients.hidden["tokens"],
+            tokens=following.hidden["tokens"],
+            noise=noise,
+        )
+        following.charts[:, vocabulary.places[span]] = vocabulary.values[tokens]
+
+    @cached_property
+    def _actions(self) -> slice:
+        return self.vocabulary.spans["action"]
+
+    @cached_property
+    def _history_places(self) -> np.ndarray:
+        return self.vocabulary.places[self.vocabulary.history]
+
+    @cached_property
+    def _action_flags(self) -> list[tuple[int, int, int, int | None]]:
+        """An action that a blank could not stand for was recorded: (action, flag, flag's token, default's token)."""
+        vocabulary, places, rules = self.vocabulary, self._history_places.tolist(), []
+        for action, variable in enumerate(self.task.actions, start=self._actions.start):
+            place = self.task.index[self.task.flag_of[variable.name]]
+            if place in places:
+                flag = places.index(place)
+                recorded = int(vocabulary.encode_column(flag, np.ones(1))[0])
+                rules.append((action, flag, recorded, None if variable.carries else int(vocabulary.initial[action])))
+        return rules
+
+    @cached_property
+    def _totals(self) -> list[tuple[int, int, int | None]]:
+        """(total, amount, the flag of an amount that counts only where it was measured)"""
+        task, totals = self.task, []
+        for place, variable in enumerate(task.columns):
+            if variable.total_of is not None:
+                flag = None if task.variable(variable.total_of).is_treatment else task.flag_of.get(variable.total_of)
+                totals.append((place, task.index[variable.total_of], None if flag is None else task.index[flag]))
+        return totals
