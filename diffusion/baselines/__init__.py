@@ -1,0 +1,1 @@
+"""Published generators, to compare the default one with. None of them responds to actions."""
