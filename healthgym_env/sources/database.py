@@ -1,0 +1,108 @@
+"""A folder of tables, as views in a DuckDB database that spills to disk."""
+
+import glob
+import os
+import tempfile
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from healthgym_env.errors import HealthGymError
+from healthgym_env.files import PathLike
+
+_ENDINGS = (".parquet", ".csv", ".csv.gz")  # in order of preference
+_SETTINGS: dict[str, Any] = {
+    "memory_limit": "900MB",
+    "threads": min(os.cpu_count() or 1, 4),  # each needs its own buffers
+    "preserve_insertion_order": False,
+    "autoinstall_known_extensions": False,
+}
+
+
+class Database:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        self.sql, self.folder = connection.execute, folder
+        self._connection = connection
+        # MIMIC-IV keeps its tables one level down, in hosp/ and icu/.
+        self._paths = [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))]
+
+    def find(self, table: str) -> Path | None:
+        """A table's file, in either letter case."""
+        return next((path for end in _ENDINGS for path in self._paths if path.name.lower() == table + end), None)
+
+    @contextmanager
+    def table(self, name: str, columns: str, paths: Sequence[Path] = ()) -> Iterator[None]:
+        """Make a view of `columns`, such as "a INT, b|c TEXT, d? INT": either of b and c will do, and d may be absent.
+
+        Rows are read only when the view is used, so the block's errors are blamed on its file.
+        """
+        if not paths:
+            if (found := self.find(name)) is None:
+                raise HealthGymError(f"{self.folder}: has no table {name} (as {', '.join(_ENDINGS)}, in either case).")
+            paths = [found]
+        label = paths[0] if len(paths) == 1 else os.path.commonpath(paths)
+        try:
+            relation = self._read(paths)
+            present = {column.lower() for column in relation.columns}
+            selected = [_column(wanted, present, label) for wanted in columns.split(",")]
+            relation.project(", ".join(selected)).create_view(name)
+            yield
+        except (duckdb.DataError, duckdb.InvalidInputException, duckdb.IOException) as error:
+            reason = " ".join(line for line in str(error).splitlines()[:3] if not line.startswith(("Original", "LINE")))
+            raise HealthGymError(f"{label}: cannot be read. {reason.strip()}") from None
+
+    def load(self, name: str, columns: str) -> None:
+        """Read a small table at once, so that it can be joined with others."""
+        with self.table(name, columns):
+            self.sql(f"CREATE OR REPLACE TABLE loaded_{name} AS FROM {name}")
+            self.sql(f"CREATE OR REPLACE VIEW {name} AS FROM loaded_{name}")
+
+    def lookup(self, name: str, items: Mapping[str, Sequence[int | str]]) -> None:
+        """Make a table (item, name) of the items that give each event."""
+        pairs = [(item, event) for event, listed in items.items() for item in listed]
+        columns = [list(column) for column in zip(*pairs, strict=True)]
+        self.sql(f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(?) AS item, unnest(?) AS name", columns)
+
+    def count(self, rows: str) -> int:
+        return self.sql(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
+
+    def _read(self, paths: Sequence[Path]) -> duckdb.DuckDBPyRelation:
+        files = [glob.escape(str(path.absolute())) for path in paths]
+        name = paths[0].name.lower()
+        if name.endswith(".parquet"):
+            return self._connection.read_parquet(files, hive_partitioning=False)
+        # Types and quoting are stated, since a guess from the first rows fails on later ones.
+        compression = "gzip" if name.endswith(".gz") else "none"
+        return self._connection.read_csv(
+            files[0], header=True, all_varchar=True, quotechar='"', escapechar='"', compression=compression
+        )
+
+
+@contextmanager
+def open_database(folder: PathLike) -> Iterator[Database]:
+    """The work files hold patient data: they lie in a private temporary folder, which is removed afterwards."""
+    if not Path(folder).is_dir():
+        raise HealthGymError(f"{folder}: is not a folder.")
+    with (
+        tempfile.TemporaryDirectory(prefix="healthgym-") as work,
+        duckdb.connect(Path(work) / "work.duckdb", config=_SETTINGS) as connection,
+    ):
+        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        yield Database(connection, Path(folder))
+
+
+def read_items(name: str) -> dict[str, Any]:
+    return tomllib.loads((Path(__file__).parent / "items" / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _column(wanted: str, present: set[str], label: PathLike) -> str:
+    names, kind = wanted.split()
+    choices = names.removesuffix("?").split("|")
+    found = next((f'"{choice}"' for choice in choices if choice in present), None)
+    if found is None and not names.endswith("?"):
+        raise HealthGymError(f"{label}: has no column {' or '.join(map(repr, choices))}.")
+    return f'CAST({found or "NULL"} AS {kind}) AS "{choices[0]}"'
