@@ -55,7 +55,7 @@ def course_rows(patients: int) -> Iterator[Row]:
             if month == treated:
                 now.hidden["diligence"][:] = 0
             now = simulator.advance(now, noise.choose(now.clinician_probs, rng.random(patients)))
-            medians.append([np.median(body.viral_load(now.hidden)), np.median(body.cd4_count(now.hidden))])
+            medians.append([np.median(now.hidden["load"]), np.median(body.cd4_count(now.hidden))])
         loads, counts = np.transpose(medians)
         return loads, counts
 

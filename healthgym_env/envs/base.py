@@ -26,7 +26,7 @@ class Base:
     def __init__(self, count: int, render_mode: str | None, start: Options | None, settings: dict[str, Any]) -> None:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise HealthGymError(f"render_mode is one of {METADATA['render_modes']}, not {render_mode!r}.")
-        self.render_mode = render_mode
+        self.render_mode, self.start = render_mode, start
         self.episodes = episodes = type(self).episodes_type(count, render_mode is not None, **settings)
         self.task, self.reward, self.history = episodes.task, episodes.reward, episodes.history
         self.observation_names = episodes.names

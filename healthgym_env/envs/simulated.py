@@ -44,7 +44,7 @@ class SimulatedEpisodes(Episodes):
         task = self.simulator.task
         super().__init__(count, task, reward, history)
         # One more row than a stay has, since a vector environment steps its finished episodes too.
-        self._charts = np.zeros((count, task.horizon + 1, len(task.columns))) if keep_charts else None
+        self._charts = np.zeros((count, task.longest_stay + 1, len(task.columns))) if keep_charts else None
 
     def plan(self, options: Options) -> Plan:
         if "history" in options:

@@ -32,6 +32,8 @@ class StaticFilter:
                 raise HealthGymError(f"{name!r} is not static. The static variables of {task.name!r} are {statics}.")
             if isinstance(wanted, tuple | list) and len(wanted) == 2 and all(isinstance(end, Real) for end in wanted):
                 low, high = wanted
+                if not low <= high:
+                    raise HealthGymError(f"A span of {name!r} has its lower end first, unlike {wanted!r}.")
             elif isinstance(wanted, str | float | Real):
                 low = high = task.code(name, wanted if isinstance(wanted, str) else float(wanted))
                 if variable.is_numeric:

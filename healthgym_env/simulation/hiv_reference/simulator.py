@@ -24,34 +24,35 @@ class ReferenceSimulator:
     def __init__(self) -> None:
         self.task = task = load_task("hiv")
         self._at = task.index
-        self._actions = [task.index[variable.name] for variable in task.actions]
+        self._actions = task.places("action")
+        self._regimen = np.array([task.index[name] for name in drugs.COLUMNS])
         self._additions = [task.index[name] for name in ("Comp. INI", "Extra PI", "Extra pk-En")]
-        self._never_blank = [task.index[flag.name] for flag in task.derived_flags.values()]
+        self._never_blank = np.array([task.index[flag.name] for flag in task.derived_flags.values()])
 
     def start(self, keys: np.ndarray, charts: np.ndarray | None = None) -> Patients:
         steps = np.zeros(len(keys), dtype=np.int64)
         charts = self._first_charts(keys, steps) if charts is None else charts.copy()
         load, cd4, share = (charts[:, self._at[name]] for name in ("VL", "CD4", "Rel CD4"))
-        draws = _draw(keys, steps, bodies.NEW_NORMALS, bodies.NEW_UNIFORMS, _BODY)
+        draws = _draw(keys, steps, 4, len(drugs.FAMILIES), _BODY)
         hidden = bodies.new_body(np.log10(np.maximum(load, 1)), np.maximum(cd4, 1), share, *draws)
-        hidden |= {"adherence": np.zeros(len(keys)), "months on regimen": steps.copy(), "months untested": steps.copy()}
+        hidden |= {"action": np.full(len(keys), -1), "months on regimen": steps.copy(), "months untested": steps.copy()}
         probs = np.tile(clinic.FIRST_CHOICE, (len(keys), 1))
         return Patients(keys.copy(), steps, charts, np.zeros(len(keys), dtype=bool), probs, hidden)
 
     def advance(self, patients: Patients, actions: np.ndarray, charts: np.ndarray | None = None) -> Patients:
         at, keys, steps, given = self._at, patients.keys, patients.steps + 1, charts is not None
-        switched = (actions != self.task.actions_of(patients.charts)) & (patients.steps > 0)
-        begun = switched | (patients.steps == 0)
+        begun = actions != patients.hidden["action"]
         adding, adhering, recording = noise.uniform(keys, steps, 3, _CARE).T
 
         charts = (patients.charts if charts is None else charts).copy()
         if not given:
             charts[:, self._never_blank] = 1
             charts[:, self._actions] = self.task.action_values[actions]
-            charts[np.ix_(begun, self._additions)] = clinic.additions(actions[begun], adding[begun])
-        regimen = tuple(charts[:, at[name]].astype(int) for name in drugs.COLUMNS)
-        hidden = bodies.adhere(patients.hidden, regimen, switched, adhering)
-        hidden = bodies.live(hidden, regimen, *_draw(keys, steps, bodies.MONTH_NORMALS, len(drugs.FAMILIES), _MONTH))
+            if begun.any():
+                charts[np.ix_(begun, self._additions)] = clinic.additions(actions[begun], adding[begun])
+        regimen = tuple(charts.take(self._regimen, axis=1).astype(int).T)
+        hidden = bodies.adhere(patients.hidden, regimen, begun & (steps > 1), adhering)
+        hidden = bodies.live(hidden, regimen, *_draw(keys, steps, 2, len(drugs.FAMILIES), _MONTH))
         if given:
             load, cd4 = (self._measured(charts, name) for name in ("VL", "CD4"))
             hidden = bodies.match(hidden, np.log10(load), cd4)
@@ -60,6 +61,7 @@ class ReferenceSimulator:
             self._test(charts, hidden, *_draw(keys, steps, 3, 2, _LAB))
 
         tested = charts[:, at["VL (M)"]] == 1
+        hidden["action"] = actions.copy()
         hidden["months untested"] = np.where(tested, 0, hidden["months untested"] + 1)
         hidden["months on regimen"] = months = np.where(begun, 1, hidden["months on regimen"] + 1)
         probs = clinic.regimen_probs(actions, months, charts[:, at["VL"]], tested)
@@ -82,7 +84,7 @@ class ReferenceSimulator:
         chance = clinic.testing_chance(hidden["months untested"], charts[:, self._at["VL"]], hidden["lapsed"])
         tested = uniforms[:, 0] < chance
         counted = uniforms[:, 1] < np.where(tested, 0.8, 0.02)
-        load = bodies.viral_load(hidden) + 0.15 * normals[:, 0]
+        load = hidden["load"] + 0.15 * normals[:, 0]
         cd4 = bodies.cd4_count(hidden) * np.exp(0.12 * normals[:, 1])
         self._report(charts, tested, counted, load, cd4, hidden["other cells"] * np.exp(0.08 * normals[:, 2]))
 
@@ -97,9 +99,9 @@ class ReferenceSimulator:
     ) -> None:
         """Chart results as a lab gives them, in place. Where there was no test, the last result stays."""
         results = {
-            "VL": (tested, np.clip(np.rint(10**load), 1, 1e7)),
-            "CD4": (counted, np.clip(np.rint(cd4), 1, 5000)),
-            "Rel CD4": (counted, np.round(100 * cd4 / (cd4 + others), 1)),
+            "VL": (tested, np.rint(10**load).clip(1.0, 1e7)),
+            "CD4": (counted, np.rint(cd4).clip(1.0, 5000.0)),
+            "Rel CD4": (counted, (100 * cd4 / (cd4 + others)).round(1)),
         }
         for name, (done, result) in results.items():
             np.copyto(charts[:, self._at[name]], result, where=done)
