@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from healthgym_env import limits
-from healthgym_env.errors import HealthGymError
+from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.tables.identities import read_ids
 from healthgym_env.tables.table import Table
 from healthgym_env.tables.times import Times, read_times
@@ -60,7 +60,8 @@ class Timeline:
 class Steps:
     """Where each row of a table lands in a cohort. A stay's steps are counted from its first row."""
 
-    def __init__(self, table: Table, task: Task, times: Times | None = None) -> None:
+    def __init__(self, table: Table, task: Task, times: Times | None = None, columns: int = 0) -> None:
+        """`columns` is the width to check the size limit with, where the task has no variables yet."""
         self._task, self._line = task, Timeline(table, task, times)
         line = self._line
         self.ids = line.ids
@@ -74,6 +75,7 @@ class Steps:
             steps = np.floor(line.elapsed / task.step_size + _HAIR)
         lengths = np.maximum.reduceat(steps, line.firsts) + 1
         self._check_lengths(lengths)
+        table.check_size(int(lengths.sum()), columns or len(task.columns))
         self.lengths = lengths.astype(np.int64)
         self.starts = np.cumsum(self.lengths) - self.lengths
         self.count = int(self.lengths.sum())
@@ -92,8 +94,12 @@ class Steps:
         return self._line.stay_of_row
 
     @cached_property
-    def stay_of_step(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+    def person_of_row(self) -> np.ndarray:
+        return self.people[self.stay_of_row]
+
+    @cached_property
+    def person_of_step(self) -> np.ndarray:
+        return np.repeat(self.people, self.lengths)
 
     def by_step(self, values: np.ndarray, aggregate: Aggregate) -> np.ndarray:
         """One value for each step, NaN where it has none. (table rows,) -> (steps,)"""
@@ -120,11 +126,16 @@ class Steps:
         line, name = self._line, self._task.person
         if name is None or name not in line.table.names:
             return None, np.arange(len(line.ids))
-        persons, owners = read_ids(line.table[name])
-        people = owners[line.order[line.firsts]]
-        if (wrong := owners[line.order] != people[line.stays]).any():
+        known, owners = read_ids(line.table[name], required=False)
+        owners = owners[line.order]
+        people = np.maximum.reduceat(owners, line.firsts)
+        if (wrong := (owners >= 0) & (owners != people[line.stays])).any():
             raise self._error(name, wrong, "another row of this stay names another person.")
-        return persons[people], people
+        if (unknown := people < 0).any():
+            notify(f"{line.table.label}: {unknown.sum():,} stays have no {name!r}; each counts as a person of its own.")
+            people[unknown] = len(known) + np.arange(unknown.sum())
+            known = np.concatenate([known.astype(str), np.char.add("stay ", line.ids[unknown].astype(str))])
+        return known[people], people
 
     def _check_times(self, name: str) -> None:
         line, task = self._line, self._task
@@ -155,7 +166,6 @@ class Steps:
                 f"{line.table.label}: by column {task.time!r}, patient {line.ids[lengths.argmax()]} has "
                 f"{lengths.max():,.0f} steps, and {limit} is {most:,}. Check that stay's times, or use a longer step."
             )
-        line.table.check_size(int(lengths.sum()), len(task.columns))
         if lengths.sum() > max(1_000_000, 100 * len(line.order)):
             raise HealthGymError(
                 f"{line.table.label}: a step of {task.step!r} would leave over 99% of {lengths.sum():,.0f} steps "

@@ -46,9 +46,9 @@ def read_times(column: Column, day_first: bool | None) -> Times:
         times = Times("durations", column.cells.to_numpy() / np.timedelta64(1, "s"))
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         times = Times("dates", _seconds(column.cells.to_numpy()))
-    elif _mostly(column, DATE):
+    elif mostly(column, DATE):
         times = _parse_dates(column, day_first)
-    elif _mostly(column, _DURATION):
+    elif mostly(column, _DURATION):
         import pandas as pd
 
         durations = pd.to_timedelta(column.distinct[0].to_pylist(), errors="coerce")
@@ -60,7 +60,7 @@ def read_times(column: Column, day_first: bool | None) -> Times:
     return times
 
 
-def _mostly(column: Column, pattern: str) -> bool:
+def mostly(column: Column, pattern: str) -> bool:
     texts = pc.utf8_trim_whitespace(column.distinct[0][:1_000])
     return (pc.mean(pc.match_substring_regex(texts, pattern)).as_py() or 0) > 0.5
 

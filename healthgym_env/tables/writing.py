@@ -67,6 +67,9 @@ def to_arrow(cohort: Cohort, labels: bool = False) -> pa.Table:
         blank = None
         if flag := task.derived_flags.get(variable.name):
             blank = _blanks(variable, stored[:, place], stored[:, task.index[flag.name]], cohort.starts)
+        if variable.once and variable.role in ("static", "outcome"):
+            elsewhere = cohort.steps != (0 if variable.role == "static" else cohort.lengths[cohort.stays] - 1)
+            blank = elsewhere if blank is None else blank | elsewhere
         columns[variable.name] = _cells(variable, stored[:, place], blank, labels)
 
     # The keys lead, unless the task gives them a place by listing them as ignored variables.

@@ -11,12 +11,13 @@ from msgspec import Struct
 from healthgym_env.errors import HealthGymError
 from healthgym_env.tasks.durations import SECONDS, step_seconds, unit_seconds
 from healthgym_env.tasks.effect import Effect
+from healthgym_env.tasks.validation import problems
 from healthgym_env.tasks.variable import Role, Variable
 
 
 class RewardChoice(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     name: str
-    parameters: dict[str, float | str] = {}  # noqa: RUF012 - msgspec copies the default
+    parameters: dict[str, float | str] = {}
 
 
 class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
@@ -42,6 +43,10 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     reward: RewardChoice | None = None
     variables: tuple[Variable, ...]
     effects: tuple[Effect, ...] = ()
+
+    def __post_init__(self) -> None:
+        if problem := next(problems(self), None):
+            raise HealthGymError(f"{problem}.")
 
     @property
     def longest_stay(self) -> int:

@@ -32,6 +32,7 @@ class Variable(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     doses: tuple[float, ...] = ()  # what each bin delivers
     total_of: str | None = None  # a running total of that variable
     if_absent: float | None = None  # the value on every row of a table that lacks the column
+    once: bool = False  # tables give a static on a stay's first row only, or an outcome on its last
     optional: bool = False  # a table may lack the column, and its cohort's task then lacks the variable
     classes: int | None = None  # some files hold this number as one of that many classes instead
 
@@ -52,6 +53,12 @@ class Variable(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     def carries(self) -> bool:
         """Whether an unrecorded cell repeats the previous row; if not, it holds `initial`."""
         return self.blank != "default"
+
+    @property
+    def usual_aggregate(self) -> Aggregate:
+        if self.role == "static":
+            return "first"
+        return "mean" if self.is_numeric and self.role != "outcome" and self.total_of is None else "last"
 
     @cached_property
     def levels(self) -> np.ndarray:

@@ -1,0 +1,82 @@
+"""`healthgym init`"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from healthgym_env.files import atomic_path, check_writable, write_text
+from healthgym_env.tables.drafting import Draft, make_draft
+from healthgym_env.tasks import Variable
+
+_OPTIONS = ("person", "actions", "ignore", "time_unit", "day_first", "max_gap", "blanks")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", help="a CSV or Parquet file")
+    parser.add_argument("--id", required=True, metavar="COLUMN", help="names each stay")
+    parser.add_argument("--time", metavar="COLUMN", help="dates or numbers; leave it out for one row a patient")
+    parser.add_argument("--step", help="a duration such as 1h or 1d, visit, or index (default: judged from the times)")
+    parser.add_argument("--out", required=True, metavar="TASK.toml")
+    parser.add_argument("--person", metavar="COLUMN", help="joins one person's stays (default: looked for)")
+    parser.add_argument("--actions", nargs="+", default=(), metavar="COLUMN", help="what an agent sets")
+    parser.add_argument("--ignore", nargs="+", default=(), metavar="COLUMN", help="further columns to leave out")
+    parser.add_argument("--blanks", nargs="+", default=(), metavar="TEXT", help="further spellings of an empty cell")
+    parser.add_argument("--time-unit", metavar="UNIT", help="of a time column of numbers, such as minute or day")
+    parser.add_argument("--max-gap", type=float, metavar="TIME", help="the longest true gap in a stay, in that unit")
+    order = parser.add_mutually_exclusive_group()
+    order.add_argument("--day-first", action="store_true", default=None, help="03/04/2024 is in April")
+    order.add_argument("--month-first", action="store_false", default=None, dest="day_first", help="it is in March")
+
+
+def run(args: argparse.Namespace) -> None:
+    out = Path(args.out)
+    check_writable(out, inputs=[args.data])
+    draft = make_draft(args.data, args.id, args.time, args.step, **{name: getattr(args, name) for name in _OPTIONS})
+    if out.is_file() and (old := out.read_bytes()) and old.replace(b"\r", b"") != draft.toml.encode():
+        kept = out.with_name(f"{out.name}.bak")  # it may hold the user's edits
+        with atomic_path(kept) as partial:
+            partial.write_bytes(old)
+        print(f"The earlier {out} is kept as {kept}.")
+    write_text(out, draft.toml)
+    print(*_describe_rows(draft), "", *_describe_columns(draft), "", sep="\n")
+    print(f"Wrote {out}. It travels inside the model, so read it before you share one. Left to you:")
+    if draft.task.time and not draft.task.actions:
+        print('  actions  for an environment, list the treatment columns in its first line: actions = ["column"]')
+    if draft.task.time:
+        print("  reward   pass reward=f(row, action, next_row, done) to gym.make or to_d3rlpy")
+    print(f'  train    healthgym train "{args.data}" --task "{out}" --out model.hgym')
+
+
+def _describe_rows(draft: Draft) -> Iterator[str]:
+    task, steps = draft.task, draft.steps
+    people = f"{steps.people.max() + 1:,} people, by {task.person!r}" if task.person else "as many people"
+    yield f"{len(steps.ids):,} stays of {people}." + " If one person can have several, give --person." * (
+        not task.person
+    )
+    if task.time:
+        unit = "" if task.time_unit == "step" else f", and time is in {task.time_unit}s from each stay's start"
+        yield f"The step is {task.step!r}{unit}. Episodes last up to {task.horizon:,} steps."
+        yield f"Of {steps.count:,} steps, {steps.empty:,} have no row; {steps.merged:,} rows are merged into another."
+
+
+def _describe_columns(draft: Draft) -> Iterator[str]:
+    notes = {proposal.variable.name: proposal.note for proposal in draft.proposals}
+    variables = [variable for variable in draft.task.variables if variable.name not in draft.task.keys]
+    width = max(len(variable.name) for variable in variables)
+    for variable in variables:
+        details = "; ".join(filter(None, [_describe(variable), notes[variable.name]]))
+        yield f"  {variable.name:<{width}}  {variable.role:<12}  {details}"
+
+
+def _describe(variable: Variable) -> str:
+    if variable.role == "ignored":
+        return ""
+    if variable.is_numeric:
+        text = "{:g} to {:g}".format(*variable.bounds)
+        text += f" in doses of {', '.join(variable.level_names)}" * bool(variable.doses)
+    else:
+        names = [name or "(blank)" for name in variable.level_names]
+        text = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
+    if variable.role == "action":
+        text += "; a blank means " + ("unchanged" if variable.carries else "none given")
+    return text + f"; measured where {variable.flag!r} is 1" * bool(variable.flag)

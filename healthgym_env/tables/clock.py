@@ -1,0 +1,60 @@
+"""The draft's choice of a time unit and a step."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from healthgym_env.errors import HealthGymError
+from healthgym_env.tables.binning import Timeline
+from healthgym_env.tables.naming import suggests, time_unit
+from healthgym_env.tables.table import Table
+from healthgym_env.tables.times import Times
+from healthgym_env.tasks import Task
+from healthgym_env.tasks.durations import SECONDS, SHORT, step_unit, unit_name
+
+
+def with_clock(task: Task, table: Table, times: Times, step: str | None, unit: str | None) -> Task:
+    """The task with the given step and unit, or else with those that its time column suggests."""
+    name = str(task.time)
+    if unit is not None and (unit := unit_name(unit)) is None:
+        raise HealthGymError(f"The time unit is one of: {', '.join(SECONDS)}.")
+    is_number = times.kind == "numbers"
+    unit = unit or (_unit_of_numbers(name, times.values) if is_number else None)
+    gaps = Timeline(table, replace(task, time_unit="second"), times).gaps  # in the column's own numbers, or seconds
+    is_repeated = np.count_nonzero(gaps) < len(gaps) - len(np.unique(table[task.id].distinct[1]))
+    gaps = gaps[gaps > 0]
+    usual = float(np.median(gaps)) if len(gaps) else 1.0
+
+    if step is None:
+        is_regular = (gaps == usual).sum() >= 0.5 * len(gaps) and not (gaps % usual).any()
+        if is_regular and is_number and usual == 1 and not is_repeated and not (times.values % 1).any():
+            step = "index"
+        elif is_regular and (unit or not is_number):
+            step = _spell(usual * SECONDS[unit] if unit and is_number else usual)
+        else:
+            step = "visit"
+    if unit is None and step_unit(step):
+        unit = step_unit(step)
+        if is_number and usual > 5 * replace(task, step=step, time_unit=unit).step_size:
+            raise HealthGymError(
+                f"{table.label}: the numbers in column {name!r} have no stated unit, and as {unit}s they would leave "
+                "most steps empty. Give `--time-unit`."
+            )
+    elif unit is None and not is_number:
+        unit = "day" if usual >= SECONDS["day"] else "hour"
+    return replace(task, step=step, time_unit=unit or "step", dated=times.kind == "dates", day_first=times.day_first)
+
+
+def _unit_of_numbers(name: str, numbers: np.ndarray) -> str | None:
+    middle = np.median(numbers)
+    if 3e8 < middle < 1e13:  # counted from 1970
+        return "millisecond" if middle > 1e11 else "second"
+    is_serial = suggests(name, "date") and 20_000 < numbers.min() <= numbers.max() < 80_000  # a spreadsheet's days
+    return time_unit(name) or ("day" if is_serial else None)
+
+
+def _spell(seconds: float) -> str:
+    """A duration in the largest unit that divides it; "visit" if none does."""
+    for short, unit in reversed(SHORT.items()):
+        if seconds % SECONDS[unit] == 0 and seconds < 1e6 * SECONDS[unit]:
+            return f"{seconds / SECONDS[unit]:.0f}{short}"
+    return "visit"

@@ -1,0 +1,96 @@
+"""Filling in a variable's levels, range and dose bins from a table, by the rules in `safe`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.tables import safe
+from healthgym_env.tables.cells import Column
+from healthgym_env.tables.spelling import fold, tidy
+from healthgym_env.tasks import Variable
+
+OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The text levels of a column, where spellings that differ only in letter case or spacing count as one."""
+
+    common: tuple[str, ...]  # those that enough people have, each in its most frequent spelling
+    rare: int  # how many others there are
+    coverage: float  # the share of filled cells that hold a common one
+
+
+def find_levels(column: Column, people: np.ndarray) -> Levels:
+    """`people` gives each row's person."""
+    texts, places = column.distinct[0].to_pylist(), column.distinct[1]
+    if len(texts) > len(places) / 2 + 2 * MIN_PEOPLE:  # most cells stand alone, so spare the work on each
+        return Levels((), len(texts), 0.0)
+    rows = np.bincount(places, minlength=len(texts) + 1)
+    level_of, spellings = np.full(len(texts) + 1, -1), {}  # type: np.ndarray, dict[str, tuple[int, str]]
+    for place in sorted(range(len(texts)), key=lambda place: (-rows[place], texts[place])):
+        if not column.is_blank(folded := fold(texts[place])):
+            level_of[place] = spellings.setdefault(folded, (len(spellings), tidy(texts[place])))[0]
+    levels = level_of[places]
+    if not (filled := levels >= 0).any():
+        return Levels((), 0, 0.0)
+    is_common = safe.people_by_level(levels[filled], people[filled], len(spellings)) >= MIN_PEOPLE
+    common = tuple(spellings[folded][1] for folded in sorted(spellings) if is_common[spellings[folded][0]])
+    return Levels(common, len(spellings) - len(common), float(is_common[levels[filled]].mean()))
+
+
+def with_level(variable: Variable, label: str) -> Variable:
+    """One more level, last. Beside declared codes, its own is a negative one that is free."""
+    codes = (*variable.codes, min(0.0, *variable.codes) - 1) if variable.codes else ()
+    if not variable.labels and variable.type == "binary" and not codes:
+        codes = (0.0, 1.0, -1.0)
+    return replace(variable, type="categorical", codes=codes, labels=(*variable.level_names, label))
+
+
+def with_other(variable: Variable) -> Variable:
+    """With a level that takes in all undeclared ones."""
+    label = next((label for label in variable.labels if fold(label) == OTHER), None)
+    return replace(variable if label else with_level(variable, OTHER), other=label or OTHER)
+
+
+def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Variable:
+    """A variable that lists no levels, with the column's common ones. `people` gives each row's person."""
+    if variable.is_numeric or variable.codes or variable.labels:
+        return variable
+    numbers, unread, limits = column.parsed
+    if unread.any() or limits:
+        found = replace(variable, labels=find_levels(column, people).common)
+    else:
+        known = np.isfinite(numbers)
+        found = replace(variable, codes=tuple(safe.common_values(numbers[known], people[known]).tolist()))
+    if variable.type == "categorical":
+        return with_other(found)  # always, since a holdout may have a level that this table lacks
+    return found if len(found.levels) == 2 and found.codes != (0, 1) else variable
+
+
+def with_range(variable: Variable, values: np.ndarray, people: np.ndarray) -> Variable:
+    """A numeric variable that has no range, with one, and with a typical value for before its first reading."""
+    if not variable.is_numeric or variable.range is not None:
+        return variable
+    known = ~np.isnan(values)
+    values, people = values[known], people[known]
+    if not safe.are_enough(people):
+        return variable
+    low, high = safe.safe_range(values, people)
+    if variable.default is not None or variable.is_lagged:
+        none = 0.0 if variable.blank == "default" and variable.default is None else low
+        return replace(variable, range=(min(low, none), max(high, none)))
+    return replace(variable, range=(low, high), default=safe.safe_quantile(values, people, 0.5, high - low))
+
+
+def with_bins(variable: Variable, values: np.ndarray, people: np.ndarray) -> Variable:
+    """A numeric action that has no dose bins, with some, if enough people were treated."""
+    if not variable.is_numeric or variable.role != "action" or variable.doses:
+        return variable
+    known = ~np.isnan(values)
+    blank_is_none = variable.blank == "default" and not variable.default
+    has_none = not (values < 0).any() and (blank_is_none or (values == 0).any())
+    edges, doses = safe.safe_bins(values[known], people[known], bool(has_none))
+    return replace(variable, edges=edges, doses=doses)

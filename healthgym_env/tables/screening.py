@@ -1,0 +1,81 @@
+"""Finding the columns that could identify someone, by name and by content."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from healthgym_env.tables.cells import Column, is_text
+from healthgym_env.tables.naming import suggests
+from healthgym_env.tables.table import Table
+from healthgym_env.tables.times import DATE, mostly
+
+IDENTIFIER, DATES, FREE_TEXT, NAMES = "an identifier", "dates or times", "free text", "names or addresses"
+_ANY_TIME = rf"{DATE}|^\d\d?:[0-5]\d(:|$| )|^\d\d?[/-]\d{{4}}$"
+_CODE = r"^[\w-]*([A-Za-z][\w-]*\d|\d[A-Za-z-])[\w-]*$"
+_FEW = 20  # distinct values, up to which a column can be a list of levels whatever it is called
+
+
+def screen(column: Column, stay_of_row: np.ndarray) -> str | None:
+    """What the column seems to be, if it is nothing that a model may hold."""
+    name, kind = column.name, column.cells.type
+    if pa.types.is_nested(kind) or pa.types.is_binary(kind) or isinstance(kind, pa.BaseExtensionType):
+        return "neither text nor numbers"
+    if pa.types.is_temporal(kind) or suggests(name, "birth") or mostly(column, _ANY_TIME):
+        return DATES
+    if suggests(name, "identifier"):
+        return IDENTIFIER
+    numbers, unread, _ = column.parsed
+    known = np.isfinite(numbers)
+    if unread.sum() > known.sum():
+        if suggests(name, "numbering") and len(column.distinct[0]) > _FEW:
+            return IDENTIFIER
+        return next((verdict for verdict in (NAMES, FREE_TEXT) if suggests(name, verdict)), None)
+    if known.any() and suggests(name, "date") and np.median(numbers[known]) > 1_900:  # a year, a serial or an epoch
+        return DATES
+    return IDENTIFIER if _is_numbering(column, numbers[known], stay_of_row[known]) else None
+
+
+def _is_numbering(column: Column, numbers: np.ndarray, stays: np.ndarray) -> bool:
+    """Whether these numbers name something instead of measuring it."""
+    distinct = np.unique(numbers)
+    if len(distinct) <= _FEW or (distinct % 1).any():
+        return False
+    pairs = len(np.unique(stays * len(distinct) + np.searchsorted(distinct, numbers)))
+    is_fixed = pairs == np.count_nonzero(np.bincount(stays))  # one value a stay
+    is_own = len(distinct) > 0.9 * pairs  # stays do not share values
+    if suggests(column.name, "numbering") and (is_fixed or is_own):
+        return True
+    if is_text(column.cells) and mostly(column, r"^0\d+$"):
+        return True
+    if is_own and distinct[-1] - distinct[0] < 1.5 * len(distinct):  # counted up
+        return True
+    digits = np.log10(np.maximum(distinct, 1)).astype(int) + 1
+    width = np.median(digits)
+    is_even = (digits == width).mean() > 0.7 and (distinct % 10 > 0).mean() > 0.5
+    return bool(is_even and (width >= 8 or (width >= 5 and is_fixed and len(distinct) > pairs / 4)))
+
+
+def find_person(table: Table, id: str, verdicts: Mapping[str, str | None], stay_of_row: np.ndarray) -> str | None:
+    """The column that joins several stays into one person, if there seems to be one."""
+    candidates = []
+    for name, verdict in verdicts.items():
+        if verdict not in (None, IDENTIFIER):
+            continue
+        column, is_named = table[name], suggests(name, "person")
+        is_code = not suggests(id, "person") and (verdict or (is_text(column.cells) and mostly(column, _CODE)))
+        if (is_named or is_code) and len(sizes := _stays_by_value(column, stay_of_row)) and sizes.max() > 1:
+            is_personal = sizes.max() <= _FEW and sizes.mean() < 4 and len(sizes) > _FEW
+            if is_named or is_personal:
+                candidates.append((not is_named, len(sizes), name))
+    return min(candidates)[2] if candidates else None
+
+
+def _stays_by_value(column: Column, stay_of_row: np.ndarray) -> np.ndarray:
+    """How many stays have each value; empty if some stay has two."""
+    texts, places = column.distinct
+    filled = ~column.spread([column.is_blank(text.strip().lower()) for text in texts.to_pylist()], blank=True)
+    owners = np.full(stay_of_row.max() + 1, -1)
+    owners[stay_of_row[filled]] = places[filled]
+    is_fixed = (owners[stay_of_row] == places)[filled].all()
+    return np.unique(owners[(owners >= 0) & is_fixed], return_counts=True)[1]
