@@ -2,5 +2,16 @@
 
 from healthgym_env.offline.arrays import Transitions, observations, to_arrays, transitions
 from healthgym_env.offline.minari_export import from_minari, to_minari
+from healthgym_env.offline.stored import DATASETS, load_dataset, normalized_score
 
-__all__ = ["Transitions", "from_minari", "observations", "to_arrays", "to_minari", "transitions"]
+__all__ = [
+    "DATASETS",
+    "Transitions",
+    "from_minari",
+    "load_dataset",
+    "normalized_score",
+    "observations",
+    "to_arrays",
+    "to_minari",
+    "transitions",
+]

@@ -7,7 +7,7 @@ import numpy as np
 
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError, notify
-from healthgym_env.history import stack_rows
+from healthgym_env.history import check_history, stack_rows
 from healthgym_env.observations import Observer
 from healthgym_env.rewards import Reward, RewardLike
 
@@ -99,7 +99,8 @@ def transitions(cohort: Cohort, reward: Reward | RewardLike = None, history: int
         raise HealthGymError(f"{cohort.source}: every stay has one row, and a transition needs two.")
     if single:
         notify(f"{cohort.source}: {single:,} of {len(cohort):,} stays have one row, and give no transition.")
-    return Transitions(cohort, reward if isinstance(reward, Reward) else Reward(cohort.task, reward), history)
+    reward = reward if isinstance(reward, Reward) else Reward(cohort.task, reward)
+    return Transitions(cohort, reward, check_history(history))
 
 
 def to_arrays(cohort: Cohort, reward: RewardLike = None, history: int = 1) -> dict[str, np.ndarray]:

@@ -51,9 +51,11 @@ def to_minari(
         raise HealthGymError(f"Minari has {dataset_id!r} already, in {folder}. Choose another name or version.")
 
     env = env_of(cohort) if env is None else env
-    if isinstance(env, str):
+    if env is None:
+        notify(f"{cohort.source}: its environment is not known. To make it recoverable, pass env=.")
+    elif isinstance(env, str):
         env = gym.make(env, history=history, reward=reward)
-    elif env is not None and (reward is not None or history != 1):
+    elif reward is not None or history != 1:
         raise HealthGymError("The environment is already made: give reward and history to gym.make instead.")
     found = transitions(cohort, reward, history) if env is None else _transitions_in(env, cohort)
     spec = None if env is None else _plain_spec(env)

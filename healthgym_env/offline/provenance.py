@@ -1,5 +1,7 @@
 """Which environment a cohort belongs to."""
 
+from typing import Any
+
 import gymnasium as gym
 
 from healthgym_env.cohort import Cohort
@@ -7,6 +9,15 @@ from healthgym_env.tasks import load_task
 
 ENV_IDS = {"hiv": "HealthGym-HIV-v0", "hypotension": "HealthGym-Hypotension-v0", "sepsis": "HealthGym-Sepsis-v0"}
 LOG_OF = "simulated, a log of "  # a log's source ends with this and its environment's name
+
+
+def name_of(env: Any) -> str:
+    """An unwrapped environment's id, and which of its settings give other patients than the id alone does."""
+    if env.spec is None:
+        return type(env).__name__
+    usual = {"effects": True, "start": None} | gym.spec(env.spec.id).kwargs
+    changed = [name for name, value in usual.items() if env.spec.kwargs.get(name, value) != value]
+    return env.spec.id + (f" with its own {' and '.join(changed)}" if changed else "")
 
 
 def env_of(cohort: Cohort) -> str | None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from healthgym_env.cohort import Cohort
+from healthgym_env.envs.base import checked_seed
 from healthgym_env.envs.masks import action_mask
 from healthgym_env.errors import HealthGymError
 from healthgym_env.limits import MAX_ROWS
-from healthgym_env.models import Subgroup
 from healthgym_env.offline.arrays import Transitions
 from healthgym_env.offline.provenance import LOG_OF
 from healthgym_env.policies.acting import Actor
@@ -35,7 +35,6 @@ class Rollout:
 
     env: str
     seed: int
-    static: Subgroup | None
     returns: np.ndarray  # (patients,)
     lengths: np.ndarray  # (patients,) rows
     events: dict[str, np.ndarray]  # each binary outcome: (patients,) bool
@@ -54,14 +53,10 @@ class Rollout:
         """The rate of each binary outcome, such as death."""
         return {name: Estimate.of_share(events) for name, events in self.events.items()}
 
-    @property
-    def _draw(self) -> tuple[object, ...]:
-        return self.env, self.seed, self.static
-
     def __sub__(self, other: Rollout) -> Estimate:
         """The mean gain in return over `other`, paired patient by patient."""
-        if len(self.returns) != len(other.returns) or self._draw != other._draw:
-            raise HealthGymError("A paired difference needs one environment, seed, subgroup and number of patients.")
+        if (self.env, self.seed, len(self.returns)) != (other.env, other.seed, len(other.returns)):
+            raise HealthGymError("A paired difference needs the same environment, seed and number of patients.")
         return Estimate.of_mean(self.returns - other.returns)
 
     def __repr__(self) -> str:
@@ -73,65 +68,49 @@ class Rollout:
 
 
 def rollout(
-    policy: Any,
-    env: EnvLike,
-    patients: int = 1000,
-    seed: int = 0,
-    *,
-    discount: float = 1.0,
-    static: Subgroup | None = None,
-    **settings: Any,
+    policy: Any, env: EnvLike, patients: int = 1000, seed: int = 0, *, discount: float = 1.0, **settings: Any
 ) -> Rollout:
-    """Score a policy. One seed gives every policy the same patients; with `static`, those of a subgroup.
+    """Score anything that `as_policy` takes. One seed gives every policy the same patients.
 
     `env` is an environment, its id, a built-in task's name or a model. `settings` go to `gym.make`.
     """
     stage = stage_of(env, **settings)
     task = stage.simulator.task
-    outcomes = [variable for variable in task.declared if variable.role == "outcome" and variable.type == "binary"]
-    returns, lengths, last_rows, outside = [], [], [], 0.0
-    for log, strayed in _play(as_policy(policy), stage, patients, seed, static):
-        returns.append(Transitions(log, stage.reward).returns(discount))
-        lengths.append(log.lengths)
-        last_rows.append(log.values[log.ends])
-        outside += strayed
-    rows, ends = np.concatenate(lengths), np.concatenate(last_rows)
-    events = {variable.name: ends[:, task.index[variable.name]] == variable.levels[1] for variable in outcomes}
-    return Rollout(
-        stage.name, seed, static or None, np.concatenate(returns), rows, events, outside / max(int((rows - 1).sum()), 1)
-    )
+    parts = [
+        (Transitions(log, stage.reward).returns(discount), log.lengths, log.values[log.ends], [strayed])
+        for log, strayed in _play(as_policy(policy), stage, patients, seed)
+    ]
+    returns, lengths, last_rows, strayed = map(np.concatenate, zip(*parts, strict=True))
+    events = {
+        variable.name: last_rows[:, task.index[variable.name]] == variable.levels[1]
+        for variable in task.declared
+        if variable.role == "outcome" and variable.type == "binary"
+    }
+    return Rollout(stage.name, seed, returns, lengths, events, float(strayed.sum() / (lengths - 1).sum()))
 
 
-def collect(
-    policy: Any, env: EnvLike, patients: int = 1000, seed: int = 0, *, static: Subgroup | None = None, **settings: Any
-) -> Cohort:
+def collect(policy: Any, env: EnvLike, patients: int = 1000, seed: int = 0, **settings: Any) -> Cohort:
     """A log of the patients that `rollout` scores, with the policy's probability of every action on every row."""
-    return Cohort.concat(
-        [log for log, _ in _play(as_policy(policy), stage_of(env, **settings), patients, seed, static)]
-    )
+    return Cohort.concat([log for log, _ in _play(as_policy(policy), stage_of(env, **settings), patients, seed)])
 
 
-def _play(
-    policy: Policy, stage: Stage, patients: int, seed: int, static: Subgroup | None
-) -> Iterator[tuple[Cohort, float]]:
+def _play(policy: Policy, stage: Stage, patients: int, seed: int) -> Iterator[tuple[Cohort, float]]:
     most = MAX_ROWS // stage.simulator.task.horizon
-    if not (isinstance(patients, Integral) and isinstance(seed, Integral) and 1 <= patients <= most and seed >= 0):
-        raise HealthGymError(f"Ask for 1 to {most:,} patients and a seed of 0 or more, not {patients} and {seed}.")
+    if not isinstance(patients, Integral) or not 1 <= patients <= most:
+        raise HealthGymError(f"patients is a whole number from 1 to {most:,}, not {patients!r}.")
     for first in range(0, patients, _BATCH):
-        keys = patient_keys(seed, np.arange(first, min(first + _BATCH, patients)))
-        yield _play_batch(policy, stage, keys, first, static)
+        keys = patient_keys(checked_seed(seed), np.arange(first, min(first + _BATCH, patients)))
+        yield _play_batch(policy, stage, keys, first)
 
 
-def _play_batch(
-    policy: Policy, stage: Stage, keys: np.ndarray, first_id: int, static: Subgroup | None
-) -> tuple[Cohort, float]:
+def _play_batch(policy: Policy, stage: Stage, keys: np.ndarray, first_id: int) -> tuple[Cohort, float]:
     """The log, and the expected number of decisions outside the mask."""
     actor, strayed = Actor(policy, stage.simulator.task, stage.history), []
 
     def choose(patients: Patients, places: np.ndarray) -> np.ndarray:
         probs = actor(places, patients.charts, patients.steps, patients.clinician_probs)
-        strayed.append(probs[~action_mask(patients.clinician_probs) & ~patients.last[:, None]].sum())
+        strayed.append(np.vdot(probs, ~(action_mask(patients.clinician_probs) | patients.last[:, None])))
         return probs
 
-    log = record(stage.simulator, start_episodes(stage.simulator, keys, static), LOG_OF + stage.name, choose, first_id)
-    return log, float(sum(strayed))
+    started = start_episodes(stage.simulator, keys, stage.static)
+    return record(stage.simulator, started, LOG_OF + stage.name, choose, first_id), sum(strayed)

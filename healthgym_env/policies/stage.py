@@ -5,9 +5,10 @@ from typing import Any
 
 import gymnasium as gym
 
+from healthgym_env.envs.base import Simulated
 from healthgym_env.errors import HealthGymError
-from healthgym_env.models import Model
-from healthgym_env.offline.provenance import ENV_IDS
+from healthgym_env.models import Model, Subgroup
+from healthgym_env.offline.provenance import ENV_IDS, name_of
 from healthgym_env.rewards import Reward
 from healthgym_env.simulation.patients import Simulator
 
@@ -22,6 +23,7 @@ class Stage:
     simulator: Simulator
     reward: Reward
     history: int
+    static: Subgroup | None
     name: str
 
 
@@ -33,23 +35,28 @@ def stage_of(env: EnvLike, **settings: Any) -> Stage:
         try:
             env = gym.make(ENV_IDS.get(env, env), **settings)
         except gym.error.Error as error:
-            raise HealthGymError(
-                f"{env!r} is not an environment id, nor one of {', '.join(ENV_IDS)}: {error}"
-            ) from None
+            raise HealthGymError(f"{env!r} is no environment id, nor one of {', '.join(ENV_IDS)}: {error}") from None
     elif settings:
         raise HealthGymError(f"The environment is already made: give {', '.join(settings)} to gym.make instead.")
 
-    layer: Any = env
-    while isinstance(layer, gym.Wrapper | gym.vector.VectorWrapper):
-        if type(layer).__name__ not in _WATCHERS:
+    inner = _unwrapped(env)
+    start = inner.start or {}
+    if set(start) - {"static"} or (getattr(inner, "max_episode_steps", None) or 0) > 0:
+        raise HealthGymError("A batched run plays whole stays, so it takes no logged start and no max_episode_steps.")
+    return Stage(inner.simulator, inner.reward, inner.history, start.get("static"), name_of(inner))
+
+
+def _unwrapped(env: Any) -> Simulated:
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        if type(env).__name__ not in _WATCHERS:
             raise HealthGymError(
-                f"A batched run cannot apply the wrapper {type(layer).__name__}. Use the environment's history= and "
+                f"A batched run cannot apply the wrapper {type(env).__name__}. Use the environment's history= and "
                 "reward=, or do the wrapper's work in the policy."
             )
-        layer = layer.env
-    if getattr(layer, "simulator", None) is None:
+        env = env.env
+    if not isinstance(env, Simulated):
         raise HealthGymError(
-            f"{layer} is not a Health Gym environment that responds to actions. A replay environment pays the logged "
+            f"{env} is not a Health Gym environment that responds to actions. A replay environment pays the logged "
             "reward whatever the agent does, so its return scores no policy."
         )
-    return Stage(layer.simulator, layer.reward, layer.history, layer.spec.id if layer.spec else type(layer).__name__)
+    return env
