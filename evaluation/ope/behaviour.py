@@ -56,7 +56,7 @@ def _fit(features: np.ndarray, actions: np.ndarray, action_count: int, rng: np.r
     for batch in _BATCHES:
         picks = rng.integers(len(actions), size=batch * _UPDATES_A_ROUND)
         network.set_params(batch_size=batch, alpha=_PENALTY * batch / len(actions))  # sklearn divides it by the batch
-        network.partial_fit(features[picks], actions[picks], np.arange(action_count))
+        network.partial_fit(features[picks], actions[picks], classes=np.arange(action_count))
     return network
 
 

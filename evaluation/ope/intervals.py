@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-ENOUGH_PATIENTS = 30
+ENOUGH_PATIENTS = 100  # fewer often means that the heaviest weights were never drawn, which no interval can show
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,25 @@ from d3rlpy.constants import ActionSpace
 from d3rlpy.dataset import BasicTransitionPicker, Episode, TransitionMiniBatch
 from d3rlpy.models import VectorEncoderFactory
 from d3rlpy.optimizers import AdamFactory, CosineAnnealingLRFactory
-from d3rlpy.preprocessing import StandardObservationScaler, StandardRewardScaler
+from d3rlpy.preprocessing import MultiplyRewardScaler, StandardObservationScaler
 
 from evaluation.ope.features import scaling
+from evaluation.policies.batches import Batches
 from evaluation.policies.experience import Experience
 from healthgym_env.errors import HealthGymError
 
-UPDATES = 2_000
-TARGET_COPIES = 60  # each copy carries a reward one step further back
+UPDATES = 1_000
 DISCOUNT = 0.95
+TARGET_COPIES = 20  # each copy carries a reward one span further back
+LONGEST_SPAN = 8
+CHANGE_SHARE = 0.5
+REWARD_SCALE = 0.03  # keeps errors in the quadratic part of d3rlpy's Huber loss, which otherwise ignores rare harm
+_SCALING_ROWS = 50_000
 
 _AGENTS: dict[str, tuple[type[LearnableConfig], dict[str, Any]]] = {
     "bc": (algos.DiscreteBCConfig, {"beta": 0.0}),
-    "bcq": (algos.DiscreteBCQConfig, {"beta": 0.0, "action_flexibility": 0.01}),
-    "cql": (algos.DiscreteCQLConfig, {"alpha": 0.05}),
+    "bcq": (algos.DiscreteBCQConfig, {"beta": 0.0, "action_flexibility": 0.1, "share_encoder": False}),
+    "cql": (algos.DiscreteCQLConfig, {"alpha": 0.03}),
     "dqn": (algos.DQNConfig, {}),
 }
 
@@ -43,31 +48,34 @@ def fit_deep(
         if scaler and not scaler.built:
             scaler.fit_with_transition_picker(_episodes(experience), BasicTransitionPicker())
 
-    rng = np.random.default_rng(seed)
+    if isinstance(agent, str) and agent != "bc":
+        batches = Batches.of_decisions(experience, DISCOUNT, LONGEST_SPAN, CHANGE_SHARE)
+    else:
+        batches = Batches.plain(experience)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         algo.create_impl(log.row_observations.shape[1:], log.cohort.task.action_count)
-        for _ in range(updates):
-            algo.update(_batch(experience, rng.integers(len(experience), size=config.batch_size)))
+        for batch in batches.draw(config.batch_size, updates, np.random.default_rng(seed)):
+            algo.update(TransitionMiniBatch(**batch, transitions=[]))
     return algo
 
 
 def default_config(name: str, experience: Experience, updates: int) -> LearnableConfig:
-    """Settings that learn in a few thousand updates, where d3rlpy's own are made for millions."""
+    """Settings that learn in a thousand updates, where d3rlpy's own are made for millions."""
     kind, settings = _AGENTS[name]
-    mean, scale = scaling(experience.observations)
+    rows = np.random.default_rng(0).choice(experience.rows, min(len(experience), _SCALING_ROWS), replace=False)
     settings = settings | {
-        "batch_size": 256,
-        "learning_rate": 3e-3,
+        "batch_size": 512,
+        "learning_rate": 1e-2,
         "encoder_factory": VectorEncoderFactory([64, 64]),
         "optim_factory": AdamFactory(lr_scheduler_factory=CosineAnnealingLRFactory(updates)),
-        "observation_scaler": StandardObservationScaler(mean, scale),
+        "observation_scaler": StandardObservationScaler(*scaling(experience.log.row_observations[rows])),
     }
     if name != "bc":
         settings |= {
             "gamma": DISCOUNT,
             "target_update_interval": max(1, updates // TARGET_COPIES),
-            "reward_scaler": StandardRewardScaler(experience.baseline, float(experience.rewards.std()) or 1.0, eps=0),
+            "reward_scaler": MultiplyRewardScaler(REWARD_SCALE / (float(experience.rewards.std()) or 1.0)),
         }
     return kind(**settings)
 
@@ -75,22 +83,5 @@ def default_config(name: str, experience: Experience, updates: int) -> Learnable
 def _episodes(experience: Experience) -> list[Episode]:
     """For fitting scalers only: every episode is marked terminal, so that all of its rows count."""
     cuts = np.flatnonzero(np.diff(experience.rows) > 1) + 1
-    parts = (experience.observations, experience.actions[:, None], experience.rewards[:, None])
+    parts = (experience.log.row_observations[experience.rows], experience.actions[:, None], experience.rewards[:, None])
     return [Episode(*stay, True) for stay in zip(*(np.split(part, cuts) for part in parts), strict=True)]
-
-
-def _batch(experience: Experience, picks: np.ndarray) -> TransitionMiniBatch:
-    def column(values: np.ndarray) -> np.ndarray:
-        return values.astype(np.float32)[:, None]
-
-    rows, frames = experience.rows[picks], experience.log.row_observations
-    return TransitionMiniBatch(
-        observations=frames[rows],
-        actions=column(experience.actions[picks]),
-        rewards=column(experience.rewards[picks]),
-        next_observations=frames[rows + 1],
-        next_actions=column(experience.log.cohort.actions[rows + 1]),
-        terminals=column(experience.terminated[picks]),
-        intervals=column(np.ones(len(picks))),
-        transitions=[],
-    )

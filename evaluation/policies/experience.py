@@ -29,10 +29,6 @@ class Experience:
         return Experience(log, log.rows[chosen], log.actions[chosen], log.rewards[chosen], log.terminated[chosen])
 
     @property
-    def observations(self) -> np.ndarray:
-        return self.log.row_observations[self.rows]
-
-    @property
     def baseline(self) -> float:
         """What to subtract from every reward, so that values stay small and a stay's end is no shock.
 
