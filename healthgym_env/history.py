@@ -3,8 +3,6 @@
 The oldest comes first, and a stay's first observation stands in for the time before it, as in Gymnasium's frame stack.
 """
 
-from numbers import Integral
-
 import numpy as np
 
 from healthgym_env.errors import HealthGymError
@@ -13,7 +11,7 @@ MAX_HISTORY = 256
 
 
 def check_history(history: int) -> int:
-    if not isinstance(history, Integral) or not 1 <= history <= MAX_HISTORY:
+    if not isinstance(history, int | np.integer) or not 1 <= history <= MAX_HISTORY:
         raise HealthGymError(f"history is a number of observations from 1 to {MAX_HISTORY}, not {history!r}.")
     return int(history)
 

@@ -13,7 +13,6 @@ from healthgym_env.history import first_stacks, push, stack_rows
 from healthgym_env.models import ModelLike, load_model
 from healthgym_env.registration import REFERENCE
 from healthgym_env.rewards import RewardLike
-from healthgym_env.simulation.hiv_reference import ReferenceSimulator
 from healthgym_env.simulation.noise import derive
 from healthgym_env.simulation.patients import Patients, Simulator
 from healthgym_env.simulation.starting import open_charts, start_episodes, start_from
@@ -36,11 +35,7 @@ class SimulatedEpisodes(Episodes):
         history: int = 1,
         effects: bool = True,
     ) -> None:
-        if model is None:
-            raise HealthGymError('This environment needs model="FILE.hgym", as `healthgym train` writes it.')
-        self.simulator: Simulator = (
-            ReferenceSimulator() if model == REFERENCE else load_model(model).simulator(effects=effects)
-        )
+        self.simulator = _open_simulator(model, effects)
         task = self.simulator.task
         super().__init__(count, task, reward, history)
         # One more row than a stay has, since a vector environment steps its finished episodes too.
@@ -88,7 +83,7 @@ class SimulatedEpisodes(Episodes):
         self._observations, self._values = push(self._observations, observations), push(self._values, values)
         if self._charts is not None:
             self._charts[np.arange(self.count), after.steps] = after.charts
-        return rewards, terminated, after.last ^ terminated
+        return rewards.copy(), terminated, after.last ^ terminated
 
     def observe(self) -> tuple[np.ndarray, Info]:
         probs = self._patients.clinician_probs
@@ -105,3 +100,13 @@ class SimulatedEpisodes(Episodes):
     def renew_noise(self, salts: np.ndarray) -> None:
         """Give the same patients, hidden state included, another future. (count,) uint64"""
         self._patients.keys = derive(self._patients.keys, salts)
+
+
+def _open_simulator(model: ModelLike | None, effects: bool) -> Simulator:
+    if model is None:
+        raise HealthGymError('This environment needs model="FILE.hgym", as `healthgym train` writes it.')
+    if model == REFERENCE:
+        from healthgym_env.simulation.hiv_reference import ReferenceSimulator
+
+        return ReferenceSimulator()
+    return load_model(model).simulator(effects=effects)

@@ -1,6 +1,5 @@
 """Many patients at once, in one process."""
 
-from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -31,14 +30,16 @@ class PatientVectorEnv(Base, gym.vector.VectorEnv):
         start: Options | None = None,
         **settings: Any,
     ) -> None:
-        if not isinstance(num_envs, Integral) or not 1 <= num_envs <= MAX_ENVS:
+        if not isinstance(num_envs, int | np.integer) or not 1 <= num_envs <= MAX_ENVS:
             raise HealthGymError(f"num_envs is a whole number from 1 to {MAX_ENVS:,}, not {num_envs!r}.")
         super().__init__(num_envs, render_mode, start, settings)
-        self.num_envs, self.max_episode_steps = int(num_envs), max_episode_steps
+        self.num_envs = int(num_envs)
+        self.max_episode_steps = max_episode_steps
         self.single_observation_space, self.single_action_space = self._spaces()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._elapsed, self._over = np.zeros(num_envs, dtype=np.int64), self._places[:0]
+        self._elapsed: np.ndarray = np.zeros(num_envs, dtype=np.int64)
+        self._over: np.ndarray = self._places[:0]  # the places whose episodes have just ended
 
     def reset(self, *, seed: int | None = None, options: Options | None = None) -> tuple[np.ndarray, Info]:
         seed = None if seed is None else checked_seed(seed)

@@ -70,3 +70,11 @@ def test_bad_use_is_named(toy):
         toy(num_envs=2).step([0, 0])
     with pytest.raises(HealthGymError, match="one whole number"):
         toy(num_envs=2).reset(seed=[1, 2])
+
+
+def test_an_autoreset_leaves_the_array_of_a_users_reward_alone(toy):
+    ones = np.ones(20)
+    envs = toy(num_envs=20, reward=lambda *_: ones)
+    envs.reset(seed=0)
+    assert min(envs.step(np.zeros(20, dtype=int))[1].min() for _ in range(4)) == 0
+    assert ones.all()
