@@ -1,0 +1,50 @@
+"""The diffusion paper's two privacy figures. Real data fails the first and a copy passes the second: neither decides."""
+
+import numpy as np
+
+from evaluation.errors import applies_if
+from evaluation.metrics.groups import quasi_identifiers
+from evaluation.metrics.registry import metric
+from evaluation.neighbours import nearest
+from evaluation.samples import Pair, Sample, some
+
+ASKED_ROWS = 1_000
+SEARCHED_AT_ONCE = 100_000
+NUMBER_CLASSES = 100
+
+
+@metric("Minimum distance between rows", area="privacy", better=None, everyone=True, costly=True)
+def minimum_distance(pair: Pair) -> float:
+    """From 1,000 synthetic rows to all real rows, scaled and one-hot. Unrelated patients often share a row."""
+    asked = pair.other.encoded.vectors(some(pair.other.rows, ASKED_ROWS, pair.rng("rows")), linear=True)
+    parts = np.array_split(pair.real.rows, 1 + len(pair.real.rows) // SEARCHED_AT_ONCE)
+    return min(nearest(asked, pair.real.encoded.vectors(rows, linear=True))[0].min() for rows in parts)
+
+
+def equivalence_classes(*samples: Sample) -> list[np.ndarray]:
+    """For the stays of each sample, numbers that are equal where the quasi-identifiers are; numbers go by percentile."""
+    columns = quasi_identifiers(samples[0].encoded)
+    applies_if(columns, "the task names no quasi-identifiers")
+    classes = np.zeros(sum(map(len, samples)), dtype=np.intp)
+    for column in columns:
+        values = np.concatenate(
+            [
+                np.where(s.encoded.counted[column.place], s.encoded.values[column.place], np.nan)[
+                    s.encoded.cohort.starts[s.stays]
+                ]
+                for s in samples
+            ]
+        )
+        keys = np.floor(column.rank(values) * NUMBER_CLASSES) if column.is_numeric else values
+        keys = np.where(np.isnan(values), 0, keys + 1).astype(np.intp)
+        classes = np.unique(classes * (keys.max() + 1) + keys, return_inverse=True)[1]
+    return np.split(classes, np.cumsum([len(sample) for sample in samples[:-1]]))
+
+
+@metric("Disclosure risk by the paper's formula", area="privacy", better=None, bounds=(0, 1), everyone=True)
+def disclosure_risk(pair: Pair) -> float:
+    """The mean over synthetic stays of 1 / (real stays with the same quasi-identifiers). The paper's limit is 0.09.
+    It depends on class sizes alone, so a verbatim copy can meet it and a small real sample can miss it."""
+    real, other = equivalence_classes(*pair.sides)
+    sizes = np.bincount(real, minlength=other.max() + 1)[other]
+    return np.mean((sizes > 0) / np.maximum(sizes, 1))
