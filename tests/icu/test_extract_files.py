@@ -1,0 +1,79 @@
+"""Files in every accepted form, faulty ones, and the command."""
+
+import tempfile
+
+import numpy as np
+import pytest
+
+from healthgym_env import HealthGymError, read_cohort
+from healthgym_env.cli import main
+from healthgym_env.sources import extract
+
+
+@pytest.mark.parametrize(("ending", "case"), [(".csv.gz", str.upper), (".parquet", str.upper), (".CSV", str.lower)])
+def test_every_format_and_case_gives_the_same(mimic3, ending, case):
+    mimic3.add("inputevents_mv", (100, 221906, 45, 135, 1, "mg", 0.1, "mcg/kg/min", "Changed"))
+    expected = mimic3.extract("sepsis").cohort.values
+    mimic3.path = mimic3.path.with_name("Zoë's data [2] itemid=5")
+    np.testing.assert_array_equal(extract("sepsis", "mimic3", mimic3.write(ending, case)).cohort.values, expected)
+
+
+def test_a_missing_table_is_named(mimic3):
+    del mimic3.tables["outputevents"]
+    with pytest.raises(HealthGymError, match="has no table outputevents"):
+        mimic3.extract("hypotension")
+
+
+def test_a_missing_column_is_named(mimic3):
+    mimic3.tables["chartevents"][0][3] = "number"
+    with pytest.raises(HealthGymError, match=r"chartevents\.csv: has no column 'valuenum'"):
+        mimic3.extract("hypotension")
+
+
+def test_text_in_a_number_column_is_named(mimic3):
+    mimic3.add("chartevents", (100, 220052, 500, "high", 0))
+    with pytest.raises(HealthGymError, match=r"chartevents\.csv: .*'high'.*valuenum"):
+        mimic3.extract("hypotension")
+
+
+@pytest.mark.parametrize("ending", [".csv.gz", ".parquet"])
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_a_file_cut_short_is_refused(mimic3, ending, share):
+    mimic3.add("chartevents", *((100, 220045, minute, minute % 97, 0) for minute in range(1800)))
+    path = mimic3.write(ending) / f"chartevents{ending}"
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(HealthGymError, match="chartevents"):
+        extract("hypotension", "mimic3", mimic3.path)
+
+
+def test_a_repeated_stay_is_refused(mimic3):
+    mimic3.add("patients", (1, "M", "2039-06-01"))
+    with pytest.raises(HealthGymError, match=r"stay 100.*listed twice"):
+        mimic3.extract("hypotension")
+
+
+def test_unknown_names_and_folders_are_refused(tmp_path):
+    for arguments, message in {
+        ("hiv", "eicu", tmp_path): "choose from hypotension, sepsis",
+        ("sepsis", "mimic5", tmp_path): "choose from mimic3",
+        ("sepsis", "eicu", tmp_path / "absent"): "is not a folder",
+    }.items():
+        with pytest.raises(HealthGymError, match=message):
+            extract(*arguments)
+
+
+@pytest.mark.parametrize("task", ["hypotension", "sepsis"])
+def test_the_command_writes_a_file_that_reads_back_and_leaves_no_other(mimic3, tmp_path, task, capsys, monkeypatch):
+    (work := tmp_path / "work").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(work))
+    expected = mimic3.extract(task).cohort
+    assert main(["extract", task, "--source", "mimic3", str(mimic3.path), "--out", str(tmp_path / "out.csv")]) == 0
+    assert "0  under 18" in capsys.readouterr().out
+    np.testing.assert_array_equal(read_cohort(tmp_path / "out.csv", task).values, expected.values)
+    assert not any(work.iterdir())
+
+
+def test_the_open_mimic4_demo_has_its_known_count_of_hypotensive_stays(open_data):
+    cohort = extract("hypotension", "mimic4-meds", open_data / "mimic4_demo_meds", relaxed=True).cohort
+    assert len(cohort) == 62
+    assert (np.maximum.reduceat(cohort.column("vasopressors"), cohort.starts) > 0).sum() == 39
