@@ -5,6 +5,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+_MASKS = 2**21
+
 
 def table(values: ArrayLike, dtype: torch.dtype = torch.float32) -> Tensor:
     """A constant that moves between devices with its module."""
@@ -40,12 +42,16 @@ class Dropout(nn.Module):
 
     def __init__(self, share: float, generator: torch.Generator) -> None:
         super().__init__()
-        self.keep, self.generator = 1 - share, generator
+        self.share, self.generator = share, generator
+        # Drawing masks afresh takes an eighth of an update; a random stretch of one long mask is free.
+        self.masks = table((np.random.default_rng(0).random(_MASKS if share else 0) >= share) / (1 - share))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not self.training or self.keep == 1:
+        if not (self.training and self.share):
             return inputs
-        return inputs * torch.empty_like(inputs).bernoulli_(self.keep, generator=self.generator).div_(self.keep)
+        start = int(torch.randint(_MASKS // 2, (), generator=self.generator, device=inputs.device))
+        masks = self.masks if inputs.numel() <= _MASKS // 2 else self.masks.repeat(2 + inputs.numel() // _MASKS)
+        return inputs * masks[start : start + inputs.numel()].view(inputs.shape)
 
 
 def initialise(network: nn.Module, generator: torch.Generator) -> None:

@@ -31,8 +31,8 @@ class Optimizer:
         hidden = [module for module in network.modules() if type(module) in (nn.Linear, nn.LSTM)]
         self._matrices = {weight for module in hidden for weight in module.parameters() if weight.ndim == 2}
         self._matrices = {weight for weight in self._matrices if min(weight.shape) >= 16}
-        self._decayed = torch.cat([torch.full((p.numel(),), float(p.ndim == 2)) for p in self._parameters]).to(
-            self.weights
+        self._decayed = torch.cat(
+            [torch.full_like(p, 1 if p in self._matrices else 0.05 * (p.ndim == 2)).flatten() for p in self._parameters]
         )
 
     def gradient(self, loss: Tensor) -> Tensor:
