@@ -76,6 +76,8 @@ def estimate_values(
     A policy is anything that `as_policy` takes; `history` and `env` are what it needs in `policy_probs`. A return ends
     where its stay does, for whatever reason, as in `rollout`. Stays of one row are left out.
     """
+    if seed < 0:
+        raise HealthGymError(f"The seed must be 0 or more, not {seed}.")
     log = long_stays(cohort, reward)
     cohort, people = log.cohort, log.cohort.people
     if people.max() + 1 < MIN_PEOPLE:
@@ -126,6 +128,8 @@ def _fitted(model: FittedQ, probs: np.ndarray, errors: np.ndarray, rare_share: f
     log, start, weights = model.log, model.backward([probs])[0][:, 0], model.weights(probs)
     influence = (start - start.mean()) / (len(start) - 1)
     influence += np.bincount(log.stays, weights * model.discount**log.steps * errors)
-    effective = pooled_count([effective_count(weights[rows]) for rows in model.by_step], np.bincount(log.steps))
-    doubts = [f"{rare_share:.0%} of its actions are ones that the log rarely holds"] * int(rare_share > MAX_RARE_SHARE)
-    return ValueEstimate.of(start.mean(), np.bincount(log.cohort.people, influence), effective, doubts)
+    people = log.cohort.people
+    sizes = [effective_count(np.bincount(people[log.stays[rows]], weights[rows])) for rows in model.by_step]
+    doubts = [f"{rare_share:.0%} of its actions are rare in the log"] if rare_share > MAX_RARE_SHARE else []
+    effective = pooled_count(sizes, np.bincount(log.steps))
+    return ValueEstimate.of(start.mean(), np.bincount(people, influence), effective, doubts)

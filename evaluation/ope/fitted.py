@@ -17,10 +17,10 @@ RIDGE = 10.0  # in rows: how many it takes for an action's own slopes to count a
 INTERCEPT_RIDGE = 1.0
 
 
-def long_stays(cohort: Cohort, reward: RewardLike) -> Transitions:
+def long_stays(cohort: Cohort, reward: RewardLike, history: int = 1) -> Transitions:
     """The transitions, over a cohort without its stays of one row, so that every stay has a first one."""
-    log, long = transitions(cohort, reward), cohort.lengths > 1
-    return log if long.all() else Transitions(cohort.take(long), log.reward)
+    log, long = transitions(cohort, reward, history), cohort.lengths > 1
+    return log if long.all() else Transitions(cohort.take(long), log.reward, history)
 
 
 class FittedQ:

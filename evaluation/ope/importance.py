@@ -35,7 +35,7 @@ def weighted_sum(steps: Iterable[Step], people: np.ndarray, start: np.ndarray | 
         deviations[stays] += amounts
         value += mean
         influence += weights * deviations / np.maximum(1 - weights, 1e-12)
-        sizes.append(effective_count(weights))
+        sizes.append(effective_count(np.bincount(people, weights)))
         present.append(len(stays))
 
     mean_weight = np.exp(min(logsumexp(log_weights) - np.log(count), 0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +17,7 @@ from healthgym_env.errors import HealthGymError
 from healthgym_env.models import Model
 from healthgym_env.offline import Transitions
 from healthgym_env.policies import rollout
-from healthgym_env.policies.stage import EnvLike
+from healthgym_env.policies.stage import EnvLike, stage_of
 from healthgym_env.rewards import RewardLike
 
 MIN_STAYS = 20  # for each agent
@@ -36,6 +36,7 @@ def compare_policies(
     holdout: Cohort | None = None,
     env: EnvLike | None = None,
     reward: RewardLike = None,
+    history: int = 1,
     seeds: int | None = None,
     seed: int = 0,
     updates: int | None = None,
@@ -50,19 +51,16 @@ def compare_policies(
     seeds = (10 if agent_name(agent) == "tabular" else 3) if seeds is None else seeds
     if not (isinstance(seeds, Integral) and seeds >= 1):
         raise HealthGymError(f"`seeds` counts the repeats, so it must be a whole number of 1 or more, not {seeds!r}.")
-    real_log, synthetic_log, test = _logs(real, synthetic, holdout, reward, seed)
+    real_log, synthetic_log, test = (
+        long_stays(cohort, reward, history) for cohort in _cohorts(real, synthetic, holdout, seed)
+    )
     stays = min(_person_count(real_log.cohort) // 2, len(synthetic_log.cohort))
     if stays < MIN_STAYS:
         raise HealthGymError(
             f"Each agent would learn from {stays} stays of two rows or more; comparing policies needs {MIN_STAYS}."
         )
 
-    def returns(policy: Any) -> float:
-        assert env is not None
-        settings: dict[str, Any] = {"reward": reward} if reward is not None and isinstance(env, str | Model) else {}
-        return rollout(policy, env, ROLLOUT_PATIENTS, seed, **settings).value.mean
-
-    clinician = float(test.returns().mean()) if env is None else returns("clinician")  # a wrong env fails here, early
+    simulate = None if env is None else _simulation(env, real, reward, history, seed)
     rng = np.random.default_rng(seed)
     agents = [
         learn(experience, agent, updates, agent_seed)
@@ -70,7 +68,12 @@ def compare_policies(
         for experience, agent_seed in _samples(real_log, synthetic_log, stays, rng)
     ]
     actions = [trained.predict(test.observations) for trained in agents]
-    values = FittedQ(test, 1.0).values(actions) if env is None else np.array([returns(trained) for trained in agents])
+    if simulate is None:
+        values, clinician = FittedQ(test, 1.0).values(actions), float(test.returns().mean())
+        method = f"estimated by fitted Q evaluation on {len(test.cohort):,} held-out stays, which confounding can bias"
+    else:
+        values, clinician = np.array([simulate(trained) for trained in agents]), simulate("clinician")
+        method = f"the mean return of {ROLLOUT_PATIENTS:,} simulated patients"
     return PolicyComparison.of(
         real.task,
         agent_name(agent),
@@ -79,32 +82,36 @@ def compare_policies(
         actions=np.reshape(actions, (seeds, len(SOURCES), -1)),
         values=values.reshape(seeds, len(SOURCES)),
         clinician_value=clinician,
-        value_method=(
-            f"estimated by fitted Q evaluation on {len(test.cohort):,} held-out stays, which confounding can bias"
-            if env is None
-            else f"the mean return of {ROLLOUT_PATIENTS:,} simulated patients"
-        ),
+        value_method=method,
     )
 
 
-def _logs(
-    real: Cohort, synthetic: Cohort, holdout: Cohort | None, reward: RewardLike, seed: int
-) -> tuple[Transitions, Transitions, Transitions]:
+def _cohorts(real: Cohort, synthetic: Cohort, holdout: Cohort | None, seed: int) -> tuple[Cohort, Cohort, Cohort]:
     """Real training stays, synthetic stays and held-out stays."""
+    if not real.task.actions:
+        raise HealthGymError(f"Task {real.task.name!r} has no variable with the role 'action', so it has no policies.")
     for other in (synthetic, holdout):
         if other is not None and (other.task.columns, other.task.horizon) != (real.task.columns, real.task.horizon):
             raise HealthGymError(f"{other.source}: its task differs from that of {real.source}.")
-    usable = long_stays(_at_most(real, MAX_ROWS, seed), reward).cohort
-    if (people := _person_count(usable)) < MIN_REAL_PEOPLE:
+    if (people := len(np.unique(real.people[real.lengths > 1]))) < MIN_REAL_PEOPLE:
         raise HealthGymError(
             f"{people} real people have stays of two rows or more; comparing policies needs {MIN_REAL_PEOPLE}."
         )
-    training, holdout = usable.split(0.2, seed) if holdout is None else (usable, holdout)
+    training, holdout = real.split(0.2, seed) if holdout is None else (real, holdout)
     return (
-        long_stays(training, reward),
-        long_stays(_at_most(synthetic, MAX_ROWS, seed), reward),
-        long_stays(_at_most(holdout, MAX_HOLDOUT_ROWS, seed), reward),
+        _at_most(training, MAX_ROWS, seed),
+        _at_most(synthetic, MAX_ROWS, seed),
+        _at_most(holdout, MAX_HOLDOUT_ROWS, seed),
     )
+
+
+def _simulation(env: EnvLike, real: Cohort, reward: RewardLike, history: int, seed: int) -> Callable[[Any], float]:
+    """A function from a policy to its mean return. An environment that is already made keeps its own reward."""
+    settings: dict[str, Any] = {"reward": reward, "history": history} if isinstance(env, str | Model) else {}
+    stage = stage_of(env, **settings)
+    if (stage.simulator.task.columns, stage.history) != (real.task.columns, history):
+        raise HealthGymError(f"{real.source}: its task, or history={history}, is not the environment's.")
+    return lambda policy: rollout(policy, env, ROLLOUT_PATIENTS, seed, **settings).value.mean
 
 
 def _samples(
