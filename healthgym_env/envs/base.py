@@ -17,6 +17,7 @@ from healthgym_env.simulation.noise import patient_keys
 from healthgym_env.simulation.patients import Simulator
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
+_UNSEEDED = -1
 
 
 class Base:
@@ -31,7 +32,7 @@ class Base:
         self.task, self.reward, self.history = episodes.task, episodes.reward, episodes.history
         self.observation_names = episodes.names
         self._usual_plan = self._plan = episodes.plan(start or {})
-        self._seed: int | None = None
+        self._seed = _UNSEEDED
         self._places, self._begun = np.arange(count), np.zeros(count, dtype=np.int64)
 
     def action_masks(self) -> np.ndarray:
@@ -45,15 +46,17 @@ class Base:
 
     def _begin_all(self, seed: int | None, options: Options | None) -> None:
         self._plan = self.episodes.plan(options) if options else self._usual_plan
-        if seed is not None or self._seed is None:
+        if seed is not None or self._seed == _UNSEEDED:
             self._seed = int(self.np_random.integers(2**63)) if seed is None else seed
             self._begun[:] = 0
         self._begin(self._places)
 
     def _begin(self, places: np.ndarray) -> None:
-        assert self._seed is not None
-        self.episodes.begin(places, patient_keys(self._seed, places, self._begun[places]), self._plan)
+        self.episodes.begin(places, self._keys(places), self._plan)
         self._begun[places] += 1
+
+    def _keys(self, places: np.ndarray) -> np.ndarray:
+        return patient_keys(self._seed, places, self._begun[places])
 
     def _require_reset(self) -> None:
         if not self._begun[0]:

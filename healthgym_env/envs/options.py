@@ -87,8 +87,10 @@ def in_columns_of(task: Task, cohort: Cohort) -> Cohort:
 
 
 def _places_of(cohort: Cohort, patients: Any) -> np.ndarray:
-    places = {str(name): place for place, name in enumerate(cohort.ids.tolist())}
-    wanted = [str(name) for name in np.atleast_1d(patients).tolist()]
-    if not wanted or (unknown := [name for name in wanted if name not in places]):
-        raise HealthGymError(f"{cohort.source}: has no patient {unknown[0] if wanted else patients}.")
-    return np.array([places[name] for name in wanted])
+    """An id is found as it is or as text, since a file's reader decides which of the two a cohort holds."""
+    places = {form: place for place, name in enumerate(cohort.ids.tolist()) for form in (name, str(name))}
+    wanted = np.ravel(patients).tolist()
+    found = [places.get(name, places.get(str(name))) for name in wanted]
+    if not found or None in found:
+        raise HealthGymError(f"{cohort.source}: has no patient {wanted[found.index(None)] if found else patients}.")
+    return np.array(found)

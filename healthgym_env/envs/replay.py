@@ -12,6 +12,7 @@ from healthgym_env.errors import HealthGymError
 from healthgym_env.history import stack_rows
 from healthgym_env.models import ModelLike, load_cohort, load_model
 from healthgym_env.offline.arrays import transitions
+from healthgym_env.registration import REFERENCE
 from healthgym_env.rewards import RewardLike
 from healthgym_env.tasks import BUILT_IN, TaskLike
 
@@ -94,6 +95,10 @@ def _open_log(model: ModelLike | None, data: Any, task: TaskLike | None, patient
         return as_cohort(data, task or data.task)
     if model is None:
         raise HealthGymError("This environment needs data= (a cohort, or a table with its task=) or model=.")
+    if model == REFERENCE:
+        from healthgym_env.simulation.hiv_reference import reference_cohort
+
+        return reference_cohort(patients) if data is None else as_cohort(data, "hiv")
     if data is None:
         return load_cohort(model, patients)
     return as_cohort(data, str(model) if model in BUILT_IN else load_model(model).task)

@@ -38,6 +38,7 @@ class SimulatedEpisodes(Episodes):
         self.simulator = _open_simulator(model, effects)
         task = self.simulator.task
         super().__init__(count, task, reward, history)
+        self._terminates = task.is_terminal(np.arange(task.horizon) + 1)  # for a stay that ends at each step
         # One more row than a stay has, since a vector environment steps its finished episodes too.
         self._charts = np.zeros((count, task.longest_stay + 1, len(task.columns))) if keep_charts else None
 
@@ -76,7 +77,7 @@ class SimulatedEpisodes(Episodes):
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         before = self._patients
         after = self.simulator.advance(before, actions)
-        terminated = after.last & self.task.is_terminal(after.steps + 1)
+        terminated = after.last & self._terminates.take(after.steps, mode="clip")
         rewards = self.reward(before.charts, actions, after.charts, terminated.copy())
         observations, values = self.observer(after.charts, after.steps)
         self._patients = after

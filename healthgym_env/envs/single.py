@@ -1,6 +1,7 @@
 """One patient at a time."""
 
 import operator
+from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,9 @@ from healthgym_env.envs.episodes import Info
 from healthgym_env.envs.options import Options
 from healthgym_env.envs.replay import ReplayEpisodes
 from healthgym_env.errors import HealthGymError
+from healthgym_env.simulation.noise import patient_keys
+
+_BLOCK = 64
 
 
 class PatientEnv(Base, gym.Env):
@@ -48,6 +52,10 @@ class PatientEnv(Base, gym.Env):
     def action_masks(self) -> np.ndarray:
         return super().action_masks()[0]
 
+    def _keys(self, places: np.ndarray) -> np.ndarray:
+        block, place = divmod(self._begun.item(), _BLOCK)
+        return _block_of_keys(self._seed, block)[place : place + 1].copy()
+
     def render(self) -> Any:
         """The patient's chart so far, as text or as a picture (height, width, 3)."""
         return self._frame(0) if self.render_mode else None
@@ -61,3 +69,9 @@ class ReplayEnv(PatientEnv):
     """Walks logged stays. Takes `data` and its `task`, or a `model` to sample `patients` from; `reward`; `history`."""
 
     episodes_type = ReplayEpisodes
+
+
+@lru_cache(maxsize=256)
+def _block_of_keys(seed: int, block: int) -> np.ndarray:
+    """Many episodes' keys take no longer than one, and one takes as long as a short replayed stay."""
+    return patient_keys(seed, np.zeros(1), block * _BLOCK + np.arange(_BLOCK))

@@ -71,7 +71,8 @@ def start_subgroup(
         if wanted.numbers:
             charts = patients.charts.copy()
             charts[:, list(wanted.numbers)] = list(wanted.numbers.values())
-            patients = simulator.start(keys, charts)
+            near, patients = patients, simulator.start(keys, charts)
+            matched &= patients.last == near.last  # a chart holds outcomes only if its stay ends there
         return patients, matched & ~(patients.last & going_on)
 
     described = f"has the static values {wanted.static}" if static else "stays for more than one row"

@@ -5,6 +5,7 @@ import pytest
 
 import healthgym_env
 from healthgym_env import HealthGymError, Notice
+from healthgym_env.offline import observations
 
 REPLAY = "HealthGym-HIV-Replay-v0"
 
@@ -91,3 +92,14 @@ def test_an_outcome_is_rendered_only_at_the_end(toy):
         if env.step(2)[2]:
             break
     assert "died: " in env.render()
+
+
+@pytest.mark.parametrize("patient", [8, 8.0, "8", np.int32(8), [8]])
+def test_a_patient_is_found_however_their_id_is_typed(table, patient):
+    env = make(table)
+    assert env.reset(options={"patient": patient})[1]["values"][env.unwrapped.observation_names.index("VL")] == 700
+
+
+def test_it_can_walk_the_reference_simulators_patients(hiv_cohort):
+    env = gym.make(REPLAY, model="hiv-reference", patients=2)
+    np.testing.assert_array_equal(env.reset(options={"patient": 1})[0], observations(hiv_cohort.take([1]))[0])

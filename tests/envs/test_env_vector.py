@@ -43,13 +43,12 @@ def test_a_time_limit_truncates():
 
 
 def test_gymnasiums_vector_wrappers_work(toy):
-    envs = gym.wrappers.vector.DictInfoToList(gym.wrappers.vector.RecordEpisodeStatistics(toy(num_envs=20)))
+    envs = gym.wrappers.vector.RecordEpisodeStatistics(toy(num_envs=20))
     envs.reset(seed=0)
-    _, rewards, terminated, _, infos = envs.step(np.ones(20, dtype=int))
-    assert terminated.any()
-    for place in np.flatnonzero(terminated):
-        assert infos[place]["episode"]["r"] == rewards[place] == 1
-        assert infos[place]["action_mask"].tolist() == [1, 1, 0]
+    _, _, terminated, _, info = envs.step(np.ones(20, dtype=int))
+    assert set(info["episode"]["r"][terminated]) == {1}
+    _, infos = gym.wrappers.vector.DictInfoToList(toy(num_envs=2)).reset()
+    assert [info["action_mask"].tolist() for info in infos] == [[1, 1, 0]] * 2
 
 
 @pytest.mark.parametrize(

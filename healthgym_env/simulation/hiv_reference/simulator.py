@@ -54,13 +54,16 @@ class ReferenceSimulator:
         hidden = bodies.adhere(patients.hidden, regimen, begun & (steps > 1), adhering)
         hidden = bodies.live(hidden, regimen, *_draw(keys, steps, 2, len(drugs.FAMILIES), _MONTH))
         if given:
-            load, cd4 = (self._measured(charts, name) for name in ("VL", "CD4"))
+            load, cd4 = (
+                np.where(self._measured(charts, name), np.maximum(charts[:, at[name]], 1), np.nan)
+                for name in ("VL", "CD4")
+            )
             hidden = bodies.match(hidden, np.log10(load), cd4)
         else:
             charts[:, at["Drug (M)"]] = begun | (recording < np.where(hidden["lapsed"], 0.1, 0.94))
             self._test(charts, hidden, *_draw(keys, steps, 3, 2, _LAB))
 
-        tested = charts[:, at["VL (M)"]] == 1
+        tested = self._measured(charts, "VL")
         hidden["action"] = actions.copy()
         hidden["months untested"] = np.where(tested, 0, hidden["months untested"] + 1)
         hidden["months on regimen"] = months = np.where(begun, 1, hidden["months on regimen"] + 1)
@@ -76,40 +79,33 @@ class ReferenceSimulator:
         charts[:, np.setdiff1d(self._never_blank, self.task.lagged)] = 1
         charts[:, self._at["Gender"]] = 1 + (gender < FEMALE)
         charts[:, self._at["Ethnic"]] = 1 + noise.choose(ETHNIC[None], ethnic)
-        everyone = np.ones(len(keys), dtype=bool)
-        self._report(charts, everyone, everyone, load, cd4, 1250 * np.exp(0.45 * others))
+        charts[:, [self._at["VL (M)"], self._at["CD4 (M)"]]] = 1
+        self._report(charts, load, cd4, 1250 * np.exp(0.45 * others))
         return charts
 
     def _test(self, charts: np.ndarray, hidden: bodies.Body, normals: np.ndarray, uniforms: np.ndarray) -> None:
         chance = clinic.testing_chance(hidden["months untested"], charts[:, self._at["VL"]], hidden["lapsed"])
         tested = uniforms[:, 0] < chance
         counted = uniforms[:, 1] < np.where(tested, 0.8, 0.02)
+        charts[:, self._at["VL (M)"]], charts[:, self._at["CD4 (M)"]] = tested, counted
+        if not (tested.any() or counted.any()):  # as in most months of a single patient
+            return
         load = hidden["load"] + 0.15 * normals[:, 0]
         cd4 = bodies.cd4_count(hidden) * np.exp(0.12 * normals[:, 1])
-        self._report(charts, tested, counted, load, cd4, hidden["other cells"] * np.exp(0.08 * normals[:, 2]))
+        self._report(charts, load, cd4, hidden["other cells"] * np.exp(0.08 * normals[:, 2]))
 
-    def _report(
-        self,
-        charts: np.ndarray,
-        tested: np.ndarray,
-        counted: np.ndarray,
-        load: np.ndarray,
-        cd4: np.ndarray,
-        others: np.ndarray,
-    ) -> None:
-        """Chart results as a lab gives them, in place. Where there was no test, the last result stays."""
+    def _report(self, charts: np.ndarray, load: np.ndarray, cd4: np.ndarray, others: np.ndarray) -> None:
+        """Chart results as a lab gives them, in place, where their flags are set. Elsewhere the last result stays."""
         results = {
-            "VL": (tested, np.rint(10**load).clip(1.0, 1e7)),
-            "CD4": (counted, np.rint(cd4).clip(1.0, 5000.0)),
-            "Rel CD4": (counted, (100 * cd4 / (cd4 + others)).round(1)),
+            "VL": np.rint(10**load).clip(1.0, 1e7),
+            "CD4": np.rint(cd4).clip(1.0, 5000.0),
+            "Rel CD4": (100 * cd4 / (cd4 + others)).round(1),
         }
-        for name, (done, result) in results.items():
-            np.copyto(charts[:, self._at[name]], result, where=done)
-            charts[:, self._at[self.task.flag_of[name]]] = done
+        for name, result in results.items():
+            np.copyto(charts[:, self._at[name]], result, where=self._measured(charts, name))
 
     def _measured(self, charts: np.ndarray, name: str) -> np.ndarray:
-        done = charts[:, self._at[self.task.flag_of[name]]] == 1
-        return np.where(done, np.maximum(charts[:, self._at[name]], 1), np.nan)
+        return charts[:, self._at[self.task.flag_of[name]]] == 1
 
 
 def _draw(
