@@ -153,7 +153,7 @@ class Steps:
                 name,
                 wrong,
                 f"that is too long after the row before it, at {str(earlier)!r}. Is one of them mistyped, or are these "
-                f"two stays? If all is well, set `max_gap` to {np.ceil(line.gaps.max()):.0f} or more in the task "
+                f"two stays? If all is well, set `max_gap` to {10 ** np.ceil(np.log10(line.gaps.max())):g} in the task "
                 "(`--max-gap` for init).",
             )
 

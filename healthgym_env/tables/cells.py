@@ -67,6 +67,15 @@ class Column:
         """From one value for each distinct cell to one for each row."""
         return np.append(values, blank)[self.distinct[1]]
 
+    @cached_property
+    def trimmed(self) -> pa.Array:
+        """The distinct cells, without surrounding spaces or a spreadsheet's apostrophe."""
+        return pc.utf8_ltrim(pc.utf8_trim_whitespace(self.distinct[0]), "'")
+
+    def mostly(self, pattern: str) -> bool:
+        """Whether over half of a sample of the distinct cells match."""
+        return (pc.mean(pc.match_substring_regex(self.trimmed[:1_000], pattern)).as_py() or 0) > 0.5
+
     def is_blank(self, folded: str, usual: frozenset[str] = BLANKS) -> bool:
         return folded in usual or folded in self._own_blanks
 
@@ -78,6 +87,8 @@ class Column:
         """Each row's number, or NaN for a blank. (rows,)"""
         values, unread, limits = self.parsed
         if (wrong := unread | np.isinf(values)).any():
+            if re.fullmatch(r"\s*[+-]?\d+,\d{3}\s*", str(self.cells[int(wrong.argmax())])):
+                raise self.error(wrong.argmax(), "its comma could mark decimals or thousands. Write it without one.")
             raise self.error(
                 wrong.argmax(),
                 "not a finite number. Correct it, or if it means that nothing was recorded, list it under `blanks` in "
@@ -110,7 +121,7 @@ class Column:
             return None
 
     def _parse_distinct(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        texts = pc.utf8_trim_whitespace(self.distinct[0])
+        texts = self.trimmed
         marks = decimal_marks(texts) or self.marks
         mark = next(iter(marks)) if len(marks) == 1 else None
         plain = texts
@@ -124,7 +135,7 @@ class Column:
             if self.is_blank(fold(text), NUMBER_BLANKS):
                 continue
             bare, is_limit = _LIMIT.subn("", unicodedata.normalize("NFKC", tidy(text)).replace("\u2212", "-"))
-            values[place] = _number(bare, mark, both=len(marks) == 2)
+            values[place] = _number(bare, mark)
             unread[place] = np.isnan(values[place])
             if is_limit:
                 limits.append(text)
@@ -141,24 +152,23 @@ class Column:
         levels = variable.levels if variable.codes or not variable.labels else np.empty(0)
         truth = TRUTH if variable.type == "binary" and set(levels) == {0, 1} else {}
 
-        def code_of(text: str) -> float:
+        def code_of(place: int, text: str) -> float:
             folded = fold(text)
             if (code := exact.get(tidy(text), loose.get(folded))) is not None:
                 return code
-            if self.is_blank(folded, BLANKS if variable.labels and not variable.codes else NUMBER_BLANKS):
+            if self.is_blank(folded, NUMBER_BLANKS if len(levels) else BLANKS):
                 return np.nan
             number = truth.get(folded, _number(folded.replace(",", "."), "."))
-            near = np.abs(levels - number) <= 1e-6 * np.abs(levels)  # 0.3 that has been through float32
-            return levels[np.abs(levels - number).argmin()] if near.any() else np.inf
+            if (np.abs(levels - number) <= 1e-6 * np.abs(levels)).any():  # 0.3 may have been through float32
+                return levels[np.abs(levels - number).argmin()]
+            if variable.other is not None:
+                return np.inf
+            known = ", ".join([*(f"{code:.12g}" for code in levels[:30]), *map(repr, variable.labels[:30])])
+            problem = f"not one of the task's levels ({known}). Correct it, or add it to the task."
+            raise self.error((self.distinct[1] == place).argmax(), problem)
 
-        codes = self.spread([code_of(text) for text in texts])
-        if (unknown := np.isinf(codes)).any():
-            if variable.other is None:
-                known = [f"{code:.12g}" for code in levels] + [repr(label) for label in variable.labels]
-                raise self.error(
-                    unknown.argmax(),
-                    f"not one of the task's levels ({', '.join(known[:30])}). Correct it, or add it to the task.",
-                )
+        codes = self.spread([code_of(place, text) for place, text in enumerate(texts)])
+        if variable.other is not None and (unknown := np.isinf(codes)).any():
             notify(f"{self.table}: {unknown.sum():,} cells of column {self.name!r} are read as {variable.other!r}.")
             codes[unknown] = named[variable.other]
         return codes
@@ -171,16 +181,15 @@ def _unambiguous(codes: Mapping[str, float]) -> dict[str, float]:
     return {label: code for label, code in folded.items() if label not in clashes}
 
 
-def _number(text: str, mark: str | None, both: bool = False) -> float:
-    """A number with thousands separators, or NaN. Without a known decimal mark, 1,234 could be two numbers."""
-    if mark is None and "," in text and not both:
-        return np.nan
+def _number(text: str, mark: str | None) -> float:
+    """A number that may have thousands separators, or NaN. With no known decimal mark, 1,234 could be two numbers."""
+    mark = mark or next((mark for mark, proof in _PROOFS.items() if "," not in text or re.match(proof, text)), None)
     if mark is None:
-        mark = "," if re.match(_PROOFS[","], text) else "." if "," not in text or "." in text else None
-        if mark is None:
-            return np.nan
+        return np.nan
     thousands = "[ '.]" if mark == "," else "[ ',]"
     if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?", text):
         text = re.sub(thousands, "", text)
+    elif mark == "," and "." in text:
+        return np.nan
     text = text.replace(mark, ".")
     return float(text) if re.match(_PLAIN, text) else np.nan

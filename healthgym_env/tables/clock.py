@@ -19,9 +19,9 @@ def with_clock(task: Task, table: Table, times: Times, step: str | None, unit: s
         raise HealthGymError(f"The time unit is one of: {', '.join(SECONDS)}.")
     is_number = times.kind == "numbers"
     unit = unit or (_unit_of_numbers(name, times.values) if is_number else None)
-    gaps = Timeline(table, replace(task, time_unit="second"), times).gaps  # in the column's own numbers, or seconds
-    is_repeated = np.count_nonzero(gaps) < len(gaps) - len(np.unique(table[task.id].distinct[1]))
-    gaps = gaps[gaps > 0]
+    line = Timeline(table, replace(task, time_unit="second"), times)
+    gaps = line.gaps[line.gaps > 0]  # in the column's own numbers, or else in seconds
+    is_repeated = (line.gaps[~line.is_first] == 0).any()
     usual = float(np.median(gaps)) if len(gaps) else 1.0
 
     if step is None:

@@ -29,7 +29,8 @@ def find_levels(column: Column, people: np.ndarray) -> Levels:
     if len(texts) > len(places) / 2 + 2 * MIN_PEOPLE:  # most cells stand alone, so spare the work on each
         return Levels((), len(texts), 0.0)
     rows = np.bincount(places, minlength=len(texts) + 1)
-    level_of, spellings = np.full(len(texts) + 1, -1), {}  # type: np.ndarray, dict[str, tuple[int, str]]
+    level_of = np.full(len(texts) + 1, -1)
+    spellings: dict[str, tuple[int, str]] = {}
     for place in sorted(range(len(texts)), key=lambda place: (-rows[place], texts[place])):
         if not column.is_blank(folded := fold(texts[place])):
             level_of[place] = spellings.setdefault(folded, (len(spellings), tidy(texts[place])))[0]
@@ -58,6 +59,8 @@ def with_other(variable: Variable) -> Variable:
 def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Variable:
     """A variable that lists no levels, with the column's common ones. `people` gives each row's person."""
     if variable.is_numeric or variable.codes or variable.labels:
+        return variable
+    if variable.type == "binary" and set(column.distinct[0][:3].to_pylist()) <= {"0", "1"}:
         return variable
     numbers, unread, limits = column.parsed
     if unread.any() or limits:

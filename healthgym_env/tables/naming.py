@@ -8,13 +8,16 @@ from healthgym_env.tasks.durations import SECONDS, unit_name
 _NUMBER = "id|ids|no|nr|num|number|key|identifier"
 _PERSON = "patient|pat|subject|subj|usubj|person|participant|member|individual|record"
 _CLINICAL = "drug|med|medication|treatment|therapy|regimen|arm|test|lab|item|unit|ward|diagnosis|procedure|visit|group"
+_PERSONAL = (
+    "nom|prenom|nombre|apellidos?|naam|nome|initials|address|street|city|town|e ?mail|"
+    "physician|doctor|clinician|nurse|provider|attending|surgeon"
+)
 _PATTERNS = {
     "identifier": r"\b(mrn|ssn|nhs|uuid|guid|passport|account|(tele)?phone|fax|zip|zipcode|postcode|postal|plz|"
-    r"latitude|longitude|unnamed|index level)\b|^(index|row)?$",
-    "numbering": rf"\b({_NUMBER}|{_PERSON}|encounter)$|(stay|admission|hadm|visit|row|hospital|ward|site|uniquep|{_PERSON})id$",
+    r"latitude|longitude|unnamed|index level)\b|^(index|row)$",
+    "numbering": rf"\b({_NUMBER}|{_PERSON}|encounter)$|(stay|admission|hadm|row|hospital|ward|uniquep|{_PERSON})id$",
     "person": rf"^(unique|hospital|medical)? ?(({_PERSON}) ?({_NUMBER}|code)?|pt? ?({_NUMBER}))$|\b(mrn|ssn|nhs)\b",
-    "names or addresses": rf"^(?!.*\b({_CLINICAL}) ?name\b).*(name|\b(nom|prenom|nombre|apellidos?|naam|nome|initials|address|"
-    r"street|city|town|e ?mail|physician|doctor|clinician|nurse|provider|attending|surgeon))$|\b(name|address) \d$",
+    "names or addresses": rf"^(?!.*\b({_CLINICAL}) ?name$).*(name|\b({_PERSONAL}))( \d)?$",
     "free text": r"\b(notes?|comments?|remarks?|narrative|freetext|text)$",
     "birth": r"\b(dob|yob|born|birthday|birthdate|birthyear|naissance|geburtsdatum)\b|\bbirth (date|year|day|month)|"
     r"\b(date|year|month) of birth|^birth$",

@@ -19,6 +19,7 @@ _MAX_CODES = 10  # more whole numbers than this are a measurement
 _MAX_LABELS = 200
 _USUAL_LABEL_LENGTH = 60  # characters; longer ones are sentences
 _NO_TREATMENT = ("0", "no", "n", "none", "false", "off", "nil", "untreated")
+_DRESSED_NUMBER = r"^\(?-?\d+([.,]\d+|%| \D|/\d).{0,12}$"
 _TOO_RARE = f"recorded for fewer than {MIN_PEOPLE} people"
 
 
@@ -40,16 +41,9 @@ def propose(column: Column, steps: Steps) -> Proposal:
     if cells is None:
         return proposal
     values = steps.by_step(cells, variable.usual_aggregate)
-    is_outcome = suggests(column.name, "outcome")
-    fixed = steps.by_stay(cells, "first")
-    if not (np.abs(cells - fixed[steps.stay_of_row]) > 0).any():
-        # A value that some rows have and others lack stays observed, which keeps its blanks.
-        on_every_row = (np.isnan(cells) == np.isnan(fixed)[steps.stay_of_row]).mean() > 0.99
-        once = np.isnan(np.delete(values, steps.starts + is_outcome * (steps.lengths - 1))).all()
-        if on_every_row or once:
-            variable = replace(variable, role="outcome" if is_outcome else "static", once=not on_every_row)
-            values = np.repeat(fixed, steps.lengths)
-
+    variable = _with_role(variable, cells, values, steps)
+    if variable.role != "observed":
+        values = np.repeat(steps.by_stay(cells, "first"), steps.lengths)
     variable = with_range(variable, values, steps.person_of_step)
     if variable.is_numeric:
         (low, high), middle = variable.bounds, variable.initial
@@ -78,18 +72,21 @@ def _propose_numbers(column: Column, steps: Steps) -> Proposal:
     if not safe.are_enough(people):
         return ignored(column.name, _TOO_RARE)
     variable, distinct = Variable(column.name), np.unique(numbers)
+    are_codes = len(distinct) <= _MAX_CODES and not (distinct % 1).any() and not column.parsed[2]
     if set(distinct[:3]) <= {0, 1}:
         variable = replace(variable, type="binary")
-    elif len(distinct) <= _MAX_CODES and not (distinct % 1).any() and not column.parsed[2]:
-        if len(safe.common_values(numbers, people)) == len(distinct):
-            kind = "binary" if len(distinct) == 2 else "categorical"
-            variable = replace(variable, type=kind, codes=tuple(distinct.tolist()))
+    elif are_codes and len(safe.common_values(numbers, people)) == len(distinct):
+        variable = replace(
+            variable, type="binary" if len(distinct) == 2 else "categorical", codes=tuple(distinct.tolist())
+        )
     return Proposal(variable, values=cells)
 
 
 def _propose_labels(column: Column, steps: Steps) -> Proposal:
     levels = find_levels(column, steps.person_of_row)
     if levels.coverage < 0.5 or len(levels.common) > _MAX_LABELS:
+        if column.mostly(_DRESSED_NUMBER):
+            return ignored(column.name, "numbers mixed with text, such as units; remove the text to use them")
         return ignored(column.name, f"{IDENTIFIER} or {FREE_TEXT}: too few people share each value")
     if np.median([len(label) for label in levels.common]) > _USUAL_LABEL_LENGTH:
         return ignored(column.name, FREE_TEXT)
@@ -99,6 +96,19 @@ def _propose_labels(column: Column, steps: Steps) -> Proposal:
         variable = with_other(variable)
         note = f"levels that fewer than {MIN_PEOPLE} people have are merged"
     return Proposal(variable, note, values=column.codes(variable))
+
+
+def _with_role(variable: Variable, cells: np.ndarray, values: np.ndarray, steps: Steps) -> Variable:
+    """Static or an outcome, if it is fixed in each stay. Given on some rows only, it stays observed."""
+    fixed = steps.by_stay(cells, "first")[steps.stay_of_row]
+    if (np.abs(cells - fixed) > 0).any():
+        return variable
+    is_outcome = suggests(variable.name, "outcome")
+    on_every_row = (np.isnan(cells) == np.isnan(fixed)).mean() > 0.99
+    on_one_row = np.isnan(np.delete(values, steps.starts + is_outcome * (steps.lengths - 1))).all()
+    if not (on_every_row or on_one_row):
+        return variable
+    return replace(variable, role="outcome" if is_outcome else "static", once=not on_every_row)
 
 
 def _as_action(variable: Variable, values: np.ndarray, steps: Steps) -> Variable | None:
@@ -117,7 +127,8 @@ def _with_no_treatment(action: Variable, values: np.ndarray) -> Variable:
     elif none := [place for place, name in enumerate(action.level_names) if fold(name) in _NO_TREATMENT]:
         return replace(action, blank="default", default=float(action.levels[none[0]]))
     elif has_blanks and action.codes:
-        return replace(action, type="categorical", codes=(0.0, *action.codes), blank="default", default=0.0)
+        codes, labels = (0.0, *action.codes), ("", *action.level_names)
+        return replace(action, type="categorical", codes=codes, labels=labels, blank="default", default=0.0)
     elif has_blanks:
         action = with_level(action, "")
         return replace(action, blank="default", default=float(action.levels[-1]))

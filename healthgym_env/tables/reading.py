@@ -89,7 +89,7 @@ def _read_variable(variable: Variable, task: Task, table: Table, steps: Steps) -
         values = np.repeat(_one_a_stay(cells, variable, table, steps), steps.lengths)
     else:
         values = steps.by_step(cells, variable.aggregate or ("max" if is_flag else variable.usual_aggregate))
-    if "" in variable.labels:
+    if "" in variable.labels and variable.blank != "previous":
         values = np.where(np.isnan(values), variable.levels[variable.labels.index("")], values)
     must_say = variable.is_treatment and variable.blank is None and not (is_flag or variable.total_of)
     if must_say and (blank := np.isnan(values)).any():

@@ -8,7 +8,7 @@ import pyarrow as pa
 from healthgym_env.tables.cells import Column, is_text
 from healthgym_env.tables.naming import suggests
 from healthgym_env.tables.table import Table
-from healthgym_env.tables.times import DATE, mostly
+from healthgym_env.tables.times import DATE
 
 IDENTIFIER, DATES, FREE_TEXT, NAMES = "an identifier", "dates or times", "free text", "names or addresses"
 _ANY_TIME = rf"{DATE}|^\d\d?:[0-5]\d(:|$| )|^\d\d?[/-]\d{{4}}$"
@@ -21,7 +21,7 @@ def screen(column: Column, stay_of_row: np.ndarray) -> str | None:
     name, kind = column.name, column.cells.type
     if pa.types.is_nested(kind) or pa.types.is_binary(kind) or isinstance(kind, pa.BaseExtensionType):
         return "neither text nor numbers"
-    if pa.types.is_temporal(kind) or suggests(name, "birth") or mostly(column, _ANY_TIME):
+    if pa.types.is_temporal(kind) or suggests(name, "birth") or column.mostly(_ANY_TIME):
         return DATES
     if suggests(name, "identifier"):
         return IDENTIFIER
@@ -46,7 +46,7 @@ def _is_numbering(column: Column, numbers: np.ndarray, stays: np.ndarray) -> boo
     is_own = len(distinct) > 0.9 * pairs  # stays do not share values
     if suggests(column.name, "numbering") and (is_fixed or is_own):
         return True
-    if is_text(column.cells) and mostly(column, r"^0\d+$"):
+    if is_text(column.cells) and column.mostly(r"^0\d+$"):
         return True
     if is_own and distinct[-1] - distinct[0] < 1.5 * len(distinct):  # counted up
         return True
@@ -63,7 +63,7 @@ def find_person(table: Table, id: str, verdicts: Mapping[str, str | None], stay_
         if verdict not in (None, IDENTIFIER):
             continue
         column, is_named = table[name], suggests(name, "person")
-        is_code = not suggests(id, "person") and (verdict or (is_text(column.cells) and mostly(column, _CODE)))
+        is_code = not suggests(id, "person") and (verdict or (is_text(column.cells) and column.mostly(_CODE)))
         if (is_named or is_code) and len(sizes := _stays_by_value(column, stay_of_row)) and sizes.max() > 1:
             is_personal = sizes.max() <= _FEW and sizes.mean() < 4 and len(sizes) > _FEW
             if is_named or is_personal:

@@ -6,8 +6,9 @@ import csv
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -35,20 +36,24 @@ class Source:
 
     label: str  # for messages
     names: list[str]
+    separator: str | None = None  # of a CSV file
 
     def read(self, places: Sequence[int]) -> list[pa.ChunkedArray]:
         raise NotImplementedError
 
     def find(self, *spellings: str) -> int | None:
         """The place of the column with one of these names: as it is written, or else in any case and spacing."""
-        for same in (tidy, fold_name):
-            names = [same(name) for name in self.names]
+        for same, names in self._spellings:
             for spelling in map(same, spellings):
                 if names.count(spelling) > 1:
                     raise HealthGymError(f"{self.label}: has more than one column named {spellings[0]!r}.")
                 if spelling in names:
                     return names.index(spelling)
         return None
+
+    @cached_property
+    def _spellings(self) -> list[tuple[Callable[[str], str], list[str]]]:
+        return [(same, list(map(same, self.names))) for same in (tidy, fold_name)]
 
     def lacks(self, names: Sequence[str]) -> HealthGymError:
         present = ", ".join(repr(name[:40]) for name in self.names[:40]) + ", ..." * (len(self.names) > 40)
@@ -72,7 +77,7 @@ def open_source(data: TableLike, expected: Sequence[str]) -> Source:
     elif (ending := Path(data).suffix.lower()) in _OTHER_FORMATS:
         raise HealthGymError(f"{data}: a {ending} file cannot be read as a table. Save it as CSV (UTF-8) or Parquet.")
     else:
-        source = _Parquet(data) if ending in PARQUET_ENDINGS else Csv(data, expected)
+        source = _Parquet(data) if ending in PARQUET_ENDINGS else _Csv(data, expected)
     if len(source.names) > limits.MAX_COLUMNS:
         raise HealthGymError(f"{source.label}: is past the limit of {limits.MAX_COLUMNS:,} columns.")
     return source
@@ -127,7 +132,7 @@ class _Parquet(Source):
             raise HealthGymError(f"{self.label}: is empty, damaged or not a Parquet file ({error}).") from None
 
 
-class Csv(Source):
+class _Csv(Source):
     """Every cell is read as text, since only the task knows what it means."""
 
     def __init__(self, path: PathLike, expected: Sequence[str]) -> None:

@@ -9,7 +9,6 @@ from healthgym_env.cohort import Cohort
 from healthgym_env.files import PathLike, atomic_path, check_writable
 from healthgym_env.tables.identities import read_ids
 from healthgym_env.tables.reading import open_for, read_table, to_cohort
-from healthgym_env.tables.source import Csv
 from healthgym_env.tables.writing import write_tables
 from healthgym_env.tasks import TaskLike, load_task
 
@@ -18,7 +17,7 @@ def split_table(data: PathLike, task: TaskLike, folder: PathLike, holdout: float
     """Write the rows of each side of `Cohort.split`, with all their columns, as `train` and `holdout` in a folder."""
     task = load_task(task)
     source = open_for(data, task)
-    separator = source.separator if isinstance(source, Csv) else None
+    separator = source.separator
     ending = {None: "parquet", "\t": "tsv"}.get(separator, "csv")
     paths = [Path(folder) / f"{side}.{ending}" for side in ("train", "holdout")]
     for path in paths:

@@ -33,6 +33,8 @@ class Table:
             raise HealthGymError(f"{self.label}: has a header but no rows.")
         heads = [cells.slice(0, _SAMPLE_ROWS) for cells in self._cells.values() if is_text(cells)]
         self._marks = frozenset().union(*map(decimal_marks, heads))
+        if source.separator == ",":  # there, "1,2" in one column is more likely a list than a sign of the locale
+            self._marks -= {","}
 
     def __getitem__(self, name: str) -> Column:
         return Column(name, self._cells[name], self.label, self.locate, self._task.blanks, self._marks)

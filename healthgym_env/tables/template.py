@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from healthgym_env.tables.proposing import Proposal
 from healthgym_env.tasks import Task
@@ -45,8 +46,9 @@ def to_toml(task: Task, proposals: Sequence[Proposal], actions: Sequence[str]) -
         lines.append("[[variables]]")
         lines += [_line(field, value, proposal.note * (field == explained)) for field, value in own.items()]
         if proposal.as_action and task.time:
-            changed = {k: v for k, v in msgspec.to_builtins(proposal.as_action).items() if own.get(k) != v}
-            lines.append(_line("as_action", {field: value for field, value in changed.items() if field != "role"}))
+            before, after = asdict(proposal.variable), asdict(proposal.as_action)
+            changed = {field: value for field, value in after.items() if value != before[field] and field != "role"}
+            lines.append(_line("as_action", changed))
         lines.append("")
     return "\n".join(lines)
 

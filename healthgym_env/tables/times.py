@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,12 +46,12 @@ def read_times(column: Column, day_first: bool | None) -> Times:
         times = Times("durations", column.cells.to_numpy() / np.timedelta64(1, "s"))
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         times = Times("dates", _seconds(column.cells.to_numpy()))
-    elif mostly(column, DATE):
+    elif column.mostly(DATE):
         times = _parse_dates(column, day_first)
-    elif mostly(column, _DURATION):
+    elif column.mostly(_DURATION):
         import pandas as pd
 
-        durations = pd.to_timedelta(column.distinct[0].to_pylist(), errors="coerce")
+        durations = pd.to_timedelta(column.trimmed.to_pylist(), errors="coerce")
         times = Times("durations", column.spread(durations.total_seconds()))
     else:
         times = Times("numbers", column.parsed[0])
@@ -60,15 +60,10 @@ def read_times(column: Column, day_first: bool | None) -> Times:
     return times
 
 
-def mostly(column: Column, pattern: str) -> bool:
-    texts = pc.utf8_trim_whitespace(column.distinct[0][:1_000])
-    return (pc.mean(pc.match_substring_regex(texts, pattern)).as_py() or 0) > 0.5
-
-
 def _parse_dates(column: Column, day_first: bool | None) -> Times:
-    import pandas as pd
-
-    texts = pc.utf8_trim_whitespace(column.distinct[0])
+    texts = column.trimmed
+    with suppress(pa.ArrowInvalid):  # the fast path, for ISO dates without a time zone
+        return Times("dates", column.spread(_seconds(texts.cast(pa.timestamp("us")).to_numpy())), day_first)
     zoned = column.spread(_matches(texts, _ZONED), blank=False)
     is_date = _matches(texts, DATE)
     if zoned.any() and (bare := column.spread(is_date, blank=False) & ~zoned).any():
@@ -78,13 +73,18 @@ def _parse_dates(column: Column, day_first: bool | None) -> Times:
     texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3")
     texts = pc.replace_substring_regex(texts, _YEAR_FIRST, r"\1-\2-\3")
     cells = np.where(is_date, texts.to_numpy(zero_copy_only=False), None)
-    seconds = _seconds(pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce").values)
+    seconds = _to_seconds(cells, "ISO8601")
     # The lenient parser would swap day and month to make an impossible date fit, so it never sees one.
     impossible = _matches(texts, r"^\d{4}-(0?0|1[3-9]|[2-9]\d)-")
     if (left := np.isnan(seconds) & is_date & ~impossible).any():
-        with warnings.catch_warnings(action="ignore"):
-            seconds[left] = _seconds(pd.to_datetime(cells[left], format="mixed", utc=True, errors="coerce").values)
+        seconds[left] = _to_seconds(cells[left], "mixed")
     return Times("dates", column.spread(seconds), day_first)
+
+
+def _to_seconds(cells: np.ndarray, format: str) -> np.ndarray:
+    import pandas as pd
+
+    return _seconds(pd.to_datetime(cells, format=format, utc=True, errors="coerce").tz_localize(None).to_numpy())
 
 
 def _put_year_first(column: Column, texts: pa.Array, day_first: bool | None) -> tuple[pa.Array, bool]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import csv
 import io
-import itertools
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -39,19 +41,26 @@ def write_cohorts(cohorts: Iterable[Cohort], path: PathLike, labels: bool = Fals
     ending = Path(path).suffix.lower()
     if ending not in (*_SEPARATORS, *PARQUET_ENDINGS):
         raise HealthGymError(f"{path}: name a file that ends in .csv, .tsv or .parquet.")
-    with atomic_path(path) as partial:
-        write_tables((to_arrow(cohort, labels) for cohort in cohorts), partial, _SEPARATORS.get(ending))
+    with atomic_path(path) as unfinished:
+        write_tables((to_arrow(cohort, labels) for cohort in cohorts), unfinished, _SEPARATORS.get(ending))
 
 
 def write_tables(tables: Iterator[pa.Table], path: Path, separator: str | None) -> None:
     """Write as CSV, or without a separator as Parquet. A thread encodes each table while the next is being made."""
     if (first := next(tables, None)) is None:
         raise HealthGymError("There are no patients to write.")
-    with open_file(path, "w") as file, _writer(file, first, separator) as writer, ThreadPoolExecutor(1) as pool:
-        writing: Future[None] = pool.submit(lambda: None)
-        for table in itertools.chain([first], tables):
+    with ExitStack() as stack:
+        file = stack.enter_context(open_file(path, "w"))
+        if separator is None:
+            write = stack.enter_context(pyarrow.parquet.ParquetWriter(file, first.schema)).write_table
+        else:
+            file.write(_header(first.column_names, separator))
+            write = partial(_write_rows, file, separator)
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        writing = pool.submit(write, first)
+        for table in tables:
             writing.result()
-            writing = pool.submit(writer.write_table, _guarded(table) if separator else table)
+            writing = pool.submit(write, table)
         writing.result()
 
 
@@ -115,22 +124,20 @@ def _cells(variable: Variable, values: np.ndarray, blank: np.ndarray | None, lab
     return pa.array(values if (variable.levels % 1).any() else values.astype(np.int64), mask=mask)
 
 
-def _writer(
-    file: pa.NativeFile, first: pa.Table, separator: str | None
-) -> pyarrow.csv.CSVWriter | pyarrow.parquet.ParquetWriter:
-    if separator is None:
-        return pyarrow.parquet.ParquetWriter(file, first.schema)
-    header = io.StringIO()  # Arrow would put every name in quotes
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(guard(pa.array(first.column_names)).tolist())
-    file.write(header.getvalue().encode())
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, batch_size=8_192)
-    return pyarrow.csv.CSVWriter(file, first.schema, write_options=options)
+def _header(names: list[str], separator: str) -> bytes:
+    """Arrow would put every name in quotes."""
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator).writerow(guard(pa.array(names)).to_pylist())
+    return header.getvalue().removesuffix("\r\n").encode() + b"\n"
 
 
-def _guarded(table: pa.Table) -> pa.Table:
-    def guarded(cells: pa.ChunkedArray) -> pa.Array:
-        encoded = cells.combine_chunks().dictionary_encode()
-        return guard(encoded.dictionary).take(encoded.indices)
-
-    columns = [guarded(cells) if cells.type == pa.string() else cells for cells in table.columns]
-    return pa.Table.from_arrays(columns, schema=table.schema)
+def _write_rows(file: pa.NativeFile, separator: str, table: pa.Table) -> None:
+    columns, quoting = table.columns, "none"
+    for place, cells in enumerate(columns):
+        if cells.type == pa.string():
+            encoded = cells.combine_chunks().dictionary_encode()
+            columns[place] = guard(encoded.dictionary).take(encoded.indices)
+            if pc.any(pc.match_substring_regex(encoded.dictionary, f'[{separator}"\r\n]')).as_py():
+                quoting = "needed"  # by which Arrow means every text
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+    pyarrow.csv.write_csv(pa.Table.from_arrays(columns, schema=table.schema), file, options)
