@@ -55,6 +55,11 @@ class Sample:
             values, counted = values[self.rows], counted[self.rows]
         return values if counted.all() else values[counted]
 
+    def first(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        """Each stay's first value, and whether it is a reading. 2 x (stays,)"""
+        rows = self.encoded.cohort.starts[self.stays]
+        return self.encoded.values[column.place, rows], self.encoded.counted[column.place, rows]
+
     def with_people(self, count: int, rng: np.random.Generator) -> Sample:
         """At most `count` people, at random."""
         return Sample(self.encoded, self.stays[rng.permutation(self.size)[self.people] < count])

@@ -1,7 +1,9 @@
 """A real cohort, encoded once, and the samples through which a synthetic one is compared with it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -77,16 +79,12 @@ def _check_comparable(cohort: Cohort, real: Cohort) -> None:
         raise HealthGymError(
             f"Expected a cohort, not {type(cohort).__name__}: read a table with read_cohort(data, task)."
         )
-    for ours, theirs in zip(real.task.columns, cohort.task.columns, strict=False):
-        if (ours.name, ours.type, ours.level_names) != (theirs.name, theirs.type, theirs.level_names):
-            break
-    else:
-        if len(real.task.columns) == len(cohort.task.columns):
-            return
-    raise HealthGymError(
-        f"{cohort.source}: its variables or levels differ from the real cohort's. "
-        "Read it with the same task: read_cohort(data, task=real.task)."
-    )
+    ours, theirs = ([(v.name, v.type, v.level_names) for v in each.task.columns] for each in (real, cohort))
+    if differing := next(((a or b)[0] for a, b in zip_longest(ours, theirs) if a != b), None):
+        raise HealthGymError(
+            f"{cohort.source}: variable {differing!r} is missing or differs from the real cohort's. "
+            "Both need the same columns, read with the same task: read_cohort(data, task=real.task)."
+        )
 
 
 class Comparison:
@@ -98,33 +96,35 @@ class Comparison:
         self.everyone = Pair(real, Sample(study.real.like(synthetic)), holdout, study.target, (study.seed,))
 
     @cached_property
-    def _capped(self) -> Sample:
-        return self.study.capped(self.everyone.other.encoded)
+    def capped(self) -> Pair:
+        real, holdout = self.study.capped_real
+        return Pair(
+            real, self.study.capped(self.everyone.other.encoded), holdout, self.study.target, self.everyone.seed
+        )
 
     @cached_property
-    def capped(self) -> Pair:
+    def matched(self) -> Pair:
         """Equally many people a side, which keeps the permutation test valid where people differ in their stays."""
-        (real, holdout), rng = self.study.capped_real, self.everyone.rng("capped")
-        count = min(real.size, self._capped.size)
-        real, other = real.with_people(count, rng), self._capped.with_people(count, rng)
-        return Pair(real, other, holdout, self.study.target, self.everyone.seed)
+        count, rng = min(side.size for side in self.capped.sides), self.everyone.rng("matched")
+        real, other = (side.with_people(count, rng) for side in self.capped.sides)
+        return replace(self.capped, real=real, other=other, cache={})
 
     @property
     def half(self) -> int:
         """The stays on each side of a round."""
-        return min(len(self.study.capped_real[0]) // 2, len(self._capped) // 2, MAX_HALF)
+        return min(len(self.capped.real) // 2, len(self.capped.other) // 2, MAX_HALF)
 
     def round(self, number: int) -> tuple[Pair, Pair]:
         """Half the real people against as many synthetic stays, and against the other real people."""
         (real, holdout), rng = self.study.capped_real, self.everyone.rng(f"round {number}")
         first, rest = real.split(self.half, rng)
         test = holdout.split(min(len(holdout) // 2, MAX_HALF), rng)[0] if holdout else None
-        second, synthetic = (side.split(len(first), rng)[0] for side in (rest, self._capped))
+        second, synthetic = (side.split(len(first), rng)[0] for side in (rest, self.capped.other))
         seed = (self.study.seed, 1 + number)
         return Pair(first, synthetic, test, self.study.target, seed), Pair(first, second, test, self.study.target, seed)
 
     def value(self, metric: Metric) -> tuple[float, dict[str, float]]:
-        return metric(self.everyone if metric.everyone else self.capped)
+        return metric(self.everyone if metric.everyone else self.matched)
 
 
 def measure_all(

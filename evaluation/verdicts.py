@@ -75,8 +75,9 @@ def failed_titles(checks: Mapping[str, Outcome]) -> str:
     return ", ".join(outcome.title.lower() for outcome in checks.values() if outcome.passed is False)
 
 
-def judge(pair: Pair, figures: Mapping[str, Figure]) -> dict[str, Verdict]:
-    """The verdicts on fidelity and utility. `figures` holds at least the metrics that have a limit."""
+def judge(pair: Pair, figures: Mapping[str, Figure], others: Mapping[str, Mapping[str, Outcome]]) -> dict[str, Verdict]:
+    """The verdicts on fidelity and utility. `figures` holds at least the metrics that have a limit,
+    and `others` each area's checks that were run elsewhere."""
     contrasts, outcomes = {}, {}
     for name, check in CHECKS.items():
         try:
@@ -91,8 +92,8 @@ def judge(pair: Pair, figures: Mapping[str, Figure]) -> dict[str, Verdict]:
         metrics = [metric for metric in METRICS.values() if metric.area == area and metric.name in figures]
         checks = {name: outcomes[name] for name, check in CHECKS.items() if check.area == area}
         checks |= {metric.name: _of_figure(metric, figures[metric.name]) for metric in metrics if metric.limit}
-        own = {metric.name: figures[metric.name] for metric in metrics}
-        verdicts[area] = Verdict(*_graded(checks, pair.real.size), checks, own)
+        checks |= others.get(area, {})
+        verdicts[area] = Verdict(*_graded(checks, pair.real.size), checks, {m.name: figures[m.name] for m in metrics})
     return verdicts
 
 
@@ -116,7 +117,7 @@ def _of_gaps(check: Check, gaps: list[Gap]) -> Outcome:
         for gap in sorted(worst.values(), key=severity, reverse=True)[:FINDINGS_SHOWN]
     ]
     more = len(worst) - len(findings)
-    return Outcome.of(check.title, check.about, findings, f"and {more} smaller" if more else "")
+    return Outcome.of(check.title, check.about, findings, f"{more} smaller gaps are not listed." if more else "")
 
 
 def _of_figure(metric: Metric, figure: Figure) -> Outcome:
@@ -137,7 +138,7 @@ def _graded(checks: Mapping[str, Outcome], people: int) -> tuple[bool | None, st
     if not ran:
         return None, "incomplete", "No check could be run."
     skipped = sum(outcome.passed is None and outcome.applicable for outcome in checks.values())
-    rest = f" Another {skipped} could not be run." if skipped else ""
+    rest = f" {skipped} more gave no result." if skipped else ""
     if findings:
         titles = ", ".join(outcome.title.lower() for outcome in checks.values() if outcome.findings)
         return True, "small gaps", f"None of {ran} checks finds a large gap. Small ones show in: {titles}.{rest}"

@@ -121,7 +121,7 @@ DETECTORS = {"patient_detector": stay_detector, "transition_detector": step_dete
 
 @metric("Patient detector, AUC", bounds=(0, 1), costly=True)
 def patient_auc(pair: Pair) -> float:
-    """How well boosted trees tell real from synthetic stays, from each variable's level and movement: 0.5 is a guess."""
+    """How well boosted trees tell real from synthetic stays, by each variable's level and movement: 0.5 is a guess."""
     return stay_detector(pair).auc
 
 

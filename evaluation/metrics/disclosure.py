@@ -1,4 +1,4 @@
-"""The diffusion paper's two privacy figures. Real data fails the first and a copy passes the second: neither decides."""
+"""The diffusion paper's privacy figures. Real data fails the first and a copy passes the second: neither decides."""
 
 import numpy as np
 
@@ -22,21 +22,13 @@ def minimum_distance(pair: Pair) -> float:
 
 
 def equivalence_classes(*samples: Sample) -> list[np.ndarray]:
-    """For the stays of each sample, numbers that are equal where the quasi-identifiers are; numbers go by percentile."""
+    """Each sample's stays, numbered alike where their quasi-identifiers are equal; numbers go by percentile."""
     columns = quasi_identifiers(samples[0].encoded)
     applies_if(columns, "the task names no quasi-identifiers")
     classes = np.zeros(sum(map(len, samples)), dtype=np.intp)
     for column in columns:
-        values = np.concatenate(
-            [
-                np.where(s.encoded.counted[column.place], s.encoded.values[column.place], np.nan)[
-                    s.encoded.cohort.starts[s.stays]
-                ]
-                for s in samples
-            ]
-        )
-        keys = np.floor(column.rank(values) * NUMBER_CLASSES) if column.is_numeric else values
-        keys = np.where(np.isnan(values), 0, keys + 1).astype(np.intp)
+        values, known = map(np.concatenate, zip(*(sample.first(column) for sample in samples), strict=True))
+        keys = ((column.rank(values) * NUMBER_CLASSES if column.is_numeric else values).astype(np.intp) + 1) * known
         classes = np.unique(classes * (keys.max() + 1) + keys, return_inverse=True)[1]
     return np.split(classes, np.cumsum([len(sample) for sample in samples[:-1]]))
 

@@ -44,10 +44,9 @@ def quasi_identifiers(encoded: Encoded) -> list[Column]:
 
 def _coarse(sample: Sample, column: Column) -> np.ndarray:
     """Each stay's level group or quarter, or -1 for a blank."""
-    rows = sample.encoded.cohort.starts[sample.stays]
-    values = sample.encoded.values[column.place, rows]
+    values, known = sample.first(column)
     found = column.quantiles(np.arange(1, 4) / 4).searchsorted(values) if column.is_numeric else column.group(values)
-    return np.where(sample.encoded.counted[column.place, rows], found, -1)
+    return np.where(known, found, -1)
 
 
 @check("Demographic classes", DISTORTED, as_shares)

@@ -102,7 +102,7 @@ def coverage(pair: Pair) -> Parts:
     return by_variable(pair, lambda c, real, other: None if c.is_numeric else np.isin(real.values, other.values).mean())
 
 
-def bin_shares(encoded: Encoded, column: Column, percentiles: np.ndarray) -> np.ndarray:
+def bin_shares(encoded: Encoded, column: Column, percentiles: np.ndarray = PERCENTILES) -> np.ndarray:
     """The share of each stay's readings in each level group, or up to each real percentile and above the last."""
     counted = encoded.counted[column.place]
     values, stays = encoded.values[column.place][counted], encoded.cohort.stays[counted]
@@ -122,7 +122,7 @@ def distributions(encoded: Encoded) -> Features:
     for column in encoded.columns:
         if column.unavailable or (column.per_stay and not column.is_numeric):
             continue
-        shares = bin_shares(encoded, column, PERCENTILES)
+        shares = bin_shares(encoded, column)
         if column.is_numeric:
             names, shares = [f"up to real percentile {p}" for p in PERCENTILES], shares.cumsum(axis=1)[:, :-1]
         else:

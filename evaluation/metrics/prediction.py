@@ -42,7 +42,7 @@ def target_of(encoded: Encoded, name: str | None) -> Column:
 def _cases(sample: Sample, target: Column) -> tuple[np.ndarray, np.ndarray]:
     """The first half of each stay (stays, features), and whether the target ends high or at its commonest level."""
     encoded, cohort = sample.encoded, sample.encoded.cohort
-    stays = sample.stays[encoded.counted[target.place, cohort.starts[sample.stays]] | (not target.per_stay)]
+    stays = sample.stays[sample.first(target)[1] | (not target.per_stay)]
     hidden = encoded.entries(lambda c: c.variable.role == "outcome" or (c is target and c.per_stay))
     early = encoded.vectors(encoded.grid(6, share=0.5)[stays])[..., ~hidden]
     features = np.hstack([early.mean(axis=1), early[:, -1]]) if encoded.task.time else early[:, 0]
@@ -86,7 +86,7 @@ def auprc_difference(pair: Pair) -> float:
 
 @metric("Predicting the target: AUROC lost", area="utility", bounds=SIGNED, limit=0.05)
 def outcome_loss(pair: Pair) -> float:
-    """What that logistic regression loses by training on synthetic stays. Below 0, it gains."""
+    """What a logistic regression of the target loses by training on synthetic stays. Below 0, it gains."""
     return _outcome_losses(pair)[0]
 
 

@@ -39,7 +39,7 @@ def stay_hashes(encoded: Encoded) -> np.ndarray:
 
 @shared
 def detail(encoded: Encoded) -> np.ndarray:
-    """How unusual each stay's numbers are, in bits: for each of its values, -log2 of the share of stays that hold it."""
+    """How unusual each stay's numbers are, in bits: for each of its values -log2 of the share of stays that hold it."""
     cohort, bits = encoded.cohort, np.zeros(len(encoded.cohort))
     for column, values, counted in zip(encoded.columns, encoded.values, encoded.counted, strict=True):
         if column.is_numeric and not column.variable.total_of:
