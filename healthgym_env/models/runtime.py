@@ -1,10 +1,15 @@
 """Run a model file's ONNX graphs, which may come from a stranger."""
 
 import os
+from functools import cache
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import onnxruntime
+from google.protobuf.message import DecodeError
 
 from healthgym_env.errors import HealthGymError
 
@@ -22,7 +27,7 @@ class Graph:
     def __init__(self, content: bytes, source: str) -> None:
         self._content, self._source = content, source
         self._sessions: dict[int, onnxruntime.InferenceSession] = {}
-        self._inputs = self._check()
+        self._inputs, self._outputs = self._check()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_sessions": {}}
@@ -30,7 +35,7 @@ class Graph:
     def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
         """The graph's outputs. Inputs that it does not use are left out."""
         try:
-            return self._session().run(None, {name: inputs[name] for name in self._inputs})
+            return self._session().run(self._outputs, {name: inputs[name] for name in self._inputs})
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise HealthGymError(f"{self._source}: is damaged ({error}).") from None
 
@@ -44,13 +49,11 @@ class Graph:
             self._sessions[key] = onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
         return self._sessions[key]
 
-    def _check(self) -> list[str]:
-        """Refuse anything but plain arithmetic on inline weights, and give the names of the inputs."""
-        import onnx
-        from google.protobuf.message import DecodeError
-
+    def _check(self) -> tuple[list[str], list[str]]:
+        """Refuse anything but plain arithmetic on inline weights, and give the names of the inputs and outputs."""
+        onnx = _onnx_messages()
         try:
-            model = onnx.load_model_from_string(self._content)
+            model = onnx.ModelProto.FromString(self._content)
         except DecodeError:
             raise HealthGymError(f"{self._source}: is damaged (a graph cannot be read).") from None
         graph = model.graph
@@ -67,4 +70,16 @@ class Graph:
             or any(tensor.external_data or tensor.data_location for tensor in tensors)
         ):
             raise HealthGymError(f"{self._source}: a graph holds functions or refers to outside data; it is refused.")
-        return [entry.name for entry in graph.input]
+        return [entry.name for entry in graph.input], [entry.name for entry in graph.output]
+
+
+@cache
+def _onnx_messages() -> ModuleType:
+    """ONNX's protobuf classes alone. `import onnx` takes longer than all the rest of `gym.make`."""
+    package = find_spec("onnx")
+    assert package and package.origin
+    spec = spec_from_file_location("onnx.onnx_ml_pb2", Path(package.origin).with_name("onnx_ml_pb2.py"))
+    assert spec and spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

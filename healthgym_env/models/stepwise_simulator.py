@@ -11,6 +11,7 @@ from healthgym_env.models.network_noise import NetworkNoise
 from healthgym_env.models.runtime import Graph
 from healthgym_env.models.vocabulary import Vocabulary
 from healthgym_env.simulation.patients import Patients
+from healthgym_env.simulation.totals import Totals
 from healthgym_env.tasks import Task
 
 FORBIDDEN = -1e3  # added to the log-odds of an option that must not be drawn
@@ -55,18 +56,19 @@ class StepwiseSimulator:
         if charts is None:
             if self.raw_doses and "dose" in self.graphs:
                 self._draw_doses(patients, following)
-            for total, amount, flag in self._totals:
-                source = following if self.task.columns[amount].is_lagged else patients
-                recorded = 1 if flag is None else source.charts[:, flag]
-                following.charts[:, total] += source.charts[:, amount] * recorded
+            self._totals.carry(patients.charts, following.charts)
         return following
+
+    def to_horizon(self) -> StepwiseSimulator:
+        """For episodes, which end at the horizon even where logged stays outlast it."""
+        return replace(self, end_log_odds=self.end_log_odds[: self.task.horizon])
 
     def with_raw_doses(self) -> StepwiseSimulator:
         return replace(self, raw_doses=True)
 
     def _next(self, patients: Patients, actions: np.ndarray, given: np.ndarray | None) -> Patients:
         vocabulary, previous, steps = self.vocabulary, patients.hidden["tokens"], patients.steps + 1
-        noise = self.noises["step"](patients.keys, steps)
+        noise = self.noises["step"].stepping(patients.keys, steps)
         if given is None:
             context = patients.hidden["context"]
             (tokens,) = self.graphs["step"](previous=previous, context=context, actions=actions, noise=noise)
@@ -80,12 +82,11 @@ class StepwiseSimulator:
             if "dose" in self.graphs:
                 charts[:, vocabulary.places[self._actions]] = vocabulary.values.take(actions)
         else:
-            tokens, charts = vocabulary.encode(given)[:, vocabulary.history], given.copy()
+            tokens, charts = self._tokens_of(given, patients), given.copy()
 
-        end = noise[:, -1:] + self.end_log_odds.take(steps, mode="clip")[:, None]
+        end = noise[:, -1:] + self._end_log_odds.take(steps, axis=0, mode="clip")
         memory = patients.hidden["memory"]
         memory, context, last, probs = self.graphs["read"](tokens=tokens, previous=previous, memory=memory, noise=end)
-        last |= steps + 1 >= len(self.end_log_odds)
         hidden = {"tokens": tokens, "memory": memory, "context": context}
         if len(self.outcome_options):
             hidden["log_odds"] = patients.hidden["log_odds"].copy()
@@ -93,6 +94,14 @@ class StepwiseSimulator:
         if given is None and "outcome" in self.graphs and last.any():
             self.draw_outcomes(following, np.flatnonzero(last))
         return following
+
+    def _tokens_of(self, charts: np.ndarray, before: Patients) -> np.ndarray:
+        """The nearest tokens of given charts. Only the cells that changed are looked up, and all in one search."""
+        values, tokens = charts.take(self._history_places, axis=1), before.hidden["tokens"].copy()
+        changed = (values != before.charts.take(self._history_places, axis=1)).nonzero()
+        edges, order = self._edges
+        tokens[changed] = order[edges.searchsorted(changed[1] + 1j * values[changed]) - 1]
+        return tokens
 
     def draw_outcomes(self, patients: Patients, ending: np.ndarray) -> None:
         # One draw a patient, whatever the length of the stay, so that two policies meet the same luck.
@@ -125,6 +134,11 @@ class StepwiseSimulator:
         following.charts[:, vocabulary.places[span]] = vocabulary.values[tokens]
 
     @cached_property
+    def _end_log_odds(self) -> np.ndarray:
+        """(longest stay, 1), with the last row certain."""
+        return np.append(self.end_log_odds[:-1], np.float32(-FORBIDDEN))[:, None]
+
+    @cached_property
     def _actions(self) -> slice:
         return self.vocabulary.spans["action"]
 
@@ -145,11 +159,20 @@ class StepwiseSimulator:
         return rules
 
     @cached_property
-    def _totals(self) -> list[tuple[int, int, int | None]]:
-        """(total, amount, the flag of an amount that counts only where it was measured)"""
-        task, totals = self.task, []
-        for place, variable in enumerate(task.columns):
-            if variable.total_of is not None:
-                flag = None if task.variable(variable.total_of).is_treatment else task.flag_of.get(variable.total_of)
-                totals.append((place, task.index[variable.total_of], None if flag is None else task.index[flag]))
-        return totals
+    def _totals(self) -> Totals:
+        return Totals(self.task)
+
+    @cached_property
+    def _edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each token's lower edge as column + 1j * value, since NumPy sorts these by column first; and the tokens."""
+        vocabulary, edges, tokens = self.vocabulary, [], []
+        for column, place in enumerate(self._history_places):
+            variable, own = self.task.columns[place], np.arange(*vocabulary.firsts[column : column + 2])
+            if vocabulary.has_levels(column) and variable.is_numeric:
+                lower = np.nextafter(variable.thresholds, -np.inf)
+            else:
+                own = own[vocabulary.values[own].argsort(kind="stable")]
+                lower = (vocabulary.values[own[1:]] + vocabulary.values[own[:-1]]) / 2
+            edges.append(column + 1j * np.append(np.finfo(float).min, lower))
+            tokens.append(own)
+        return np.concatenate(edges), np.concatenate(tokens)
