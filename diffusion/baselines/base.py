@@ -14,10 +14,11 @@ from healthgym_env.models import Model, ModelFile, Subgroup
 from healthgym_env.simulation.starting import StaticFilter
 
 RAREST = 200  # a subgroup must hold one in so many drawn stays
+_BATCH_CELLS = 2**23
 
 
 class Baseline(Model):
-    batch: int  # stays drawn at once
+    batch = 2**13  # stays drawn at once, at most
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
@@ -30,6 +31,7 @@ class Baseline(Model):
     def _batches(self, patients: int, seed: int, static: Subgroup | None) -> Iterator[Cohort]:
         subgroup = StaticFilter(self.task, static)
         rng, kept, drawn = np.random.default_rng(seed), 0, 0
+        most = min(self.batch, max(_BATCH_CELLS // (self.schema.longest * len(self.task.columns)), 1))
         while kept < patients:
             if drawn > RAREST * (kept + 10):
                 raise HealthGymError(
@@ -37,7 +39,7 @@ class Baseline(Model):
                     f"{self.file.kind} model can only keep those that do; ask for a wider subgroup."
                 )
             wanted = (patients - kept) * (drawn + 1) // (kept + 1)
-            cohort = self._cohort(*self.draw(min(wanted, self.batch), rng))
+            cohort = self._cohort(*self.draw(min(wanted, most), rng))
             drawn += len(cohort)
             matches = subgroup.matches(cohort.values[cohort.starts], nearly=True)
             cohort.values[:, list(subgroup.numbers)] = list(subgroup.numbers.values())

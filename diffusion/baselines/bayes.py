@@ -1,6 +1,5 @@
 """A Bayesian network, whose parents are found by K2: a greedy search among the columns that are drawn earlier."""
 
-import time
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ restore = ChainModel
 PRIOR = 0.5  # Jeffreys' pseudo-count
 SCORED_CLASSES = 8  # of a numeric child, while its parents are sought
 COARSE_CLASSES = 4  # an ordered parent is tried at this resolution too
+_CELLS_A_SECOND, _FEWEST_ROWS = 10**7, 2000
 
 # A feature, and the thresholds between the states in which a child sees it.
 Parent = tuple[int, np.ndarray]
@@ -35,13 +35,12 @@ def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> ChainModel:
 
 
 def find_parents(lesson: Lesson, most: int) -> list[Parent]:
-    """Add the parent that raises the evidence most, while one does. Time that runs out still leaves the first."""
-    deadline, child = time.monotonic() + lesson.seconds, lesson.targets.astype(np.int64)
+    """Add the parent that raises the evidence most, while one does, on as many rows as there is time for."""
+    features, child = lesson.some(max(_CELLS_A_SECOND * lesson.seconds / len(lesson.visible), _FEWEST_ROWS))
     if lesson.target_ordered:
-        child = np.searchsorted(_thresholds(lesson.targets, SCORED_CLASSES), child)
+        child = np.searchsorted(_thresholds(child, SCORED_CLASSES), child)
     candidates: list[tuple[Parent, np.ndarray]] = []
-    for feature in lesson.visible:
-        values = np.ascontiguousarray(lesson.context[:, feature])
+    for feature, values in zip(lesson.visible, features.T.copy(), strict=True):
         fine = np.unique(values)[:-1]
         coarse = (
             [_thresholds(values, COARSE_CLASSES)] if lesson.ordered[feature] and len(fine) >= COARSE_CLASSES else []
@@ -53,7 +52,7 @@ def find_parents(lesson: Lesson, most: int) -> list[Parent]:
     parents: list[Parent] = []
     cells = np.zeros(len(child), dtype=np.int64)
     best = evidence(cells, child)
-    while candidates and len(parents) < most and not (parents and time.monotonic() > deadline):
+    while candidates and len(parents) < most:
         scores = [evidence(cells * (len(cuts) + 1) + states, child) for (_, cuts), states in candidates]
         if max(scores) <= best:
             break
@@ -66,7 +65,7 @@ def find_parents(lesson: Lesson, most: int) -> list[Parent]:
 
 def evidence(cells: np.ndarray, child: np.ndarray) -> float:
     """The log marginal likelihood of a child's states (rows,), with one Dirichlet for each cell of its parents."""
-    size, states = cells.max() + 1, child.max() + 1
+    size, states = int(cells.max()) + 1, int(child.max()) + 1
     if size * states > MAX_SHARES:
         return -np.inf
     counts = np.bincount(cells * states + child, minlength=size * states).reshape(size, states)
@@ -86,5 +85,5 @@ def _table(parents: list[Parent]) -> Proposal:
     if not len(cuts):
         return _table(others)
     middle = len(cuts) // 2
-    halves = cuts[:middle], cuts[middle + 1 :]
-    return lambda: (feature, int(cuts[middle]), *(_table([(feature, half), *others]) for half in halves))
+    low, high = [(feature, cuts[:middle]), *others], [(feature, cuts[middle + 1 :]), *others]
+    return lambda: (feature, int(cuts[middle]), _table(low), _table(high))

@@ -37,10 +37,16 @@ class Lesson:
 
     context: np.ndarray  # (rows, features) int16
     targets: np.ndarray  # (rows,) classes
-    target_ordered: bool
-    ordered: np.ndarray  # (features,) whether neighbouring classes are alike
+    rows: np.ndarray  # those that count, in random order
     visible: np.ndarray  # the features that are known when this column is drawn
+    ordered: np.ndarray  # (features,) whether neighbouring classes are alike
+    target_ordered: bool
     seconds: float  # its share of the budget
+
+    def some(self, count: float) -> tuple[np.ndarray, np.ndarray]:
+        """The visible features and the targets of at most so many rows."""
+        rows = np.sort(self.rows[: int(min(count, len(self.rows)))])
+        return self.context[np.ix_(rows, self.visible)], self.targets[rows]
 
 
 def fit_chain(
@@ -70,10 +76,10 @@ def fit_chain(
         visible = np.arange(1, place + 1) if per_stay else np.r_[np.arange(place + 1), changing]
         seconds = budget.seconds_left / (len(columns) + 1 - place)
         is_ordered = place < len(columns) and classes[place].ordered
-        lesson = Lesson(context[rows], targets[rows], is_ordered, ordered, visible, seconds)
-        learn = budget.updates != 0 and len(visible) > 0 and np.ptp(lesson.targets) > 0
+        lesson = Lesson(context, targets, rng.permutation(rows), visible, ordered, is_ordered, seconds)
+        learn = budget.updates != 0 and len(visible) > 0 and np.ptp(targets[rows]) > 0
         budget.reached += int(learn)
-        return Partition.of(propose(lesson) if learn else None, lesson.context, lesson.targets, people[rows], count)
+        return Partition.of(propose(lesson) if learn else None, context, targets, people, rows, count)
 
     arrays = schema.arrays()
     with budget.bar() as bar:
@@ -107,7 +113,6 @@ class ChainModel(Baseline):
         self.end = Partition.read(file, "end", self.features, 2)
         places = {column.variable.name: 1 + place for place, column in enumerate(columns)}
         self.flags = [places.get(self.task.flag_of.get(column.variable.name, "")) for column in columns]
-        self.batch = min(max(2**23 // (self.schema.longest * len(self.task.columns)), 1), 2**13)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         width, longest = len(self.classes), self.schema.longest

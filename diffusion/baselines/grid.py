@@ -9,7 +9,7 @@ from diffusion.baselines.columns import Column, Schema
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 
-MAX_CELLS = 2**22  # of one stay, as a matrix or inside a network
+MAX_CELLS = 2**20  # of one stay, as a matrix or inside a network
 _POWERS = np.linspace(-0.5, 2, 26)
 
 

@@ -26,8 +26,10 @@ class Partition:
     shares: np.ndarray  # (leaves, classes) float32
 
     @staticmethod
-    def of(proposal: Proposal, context: np.ndarray, targets: np.ndarray, people: np.ndarray, classes: int) -> Partition:
-        """Count `targets` (rows,) in the proposed leaves, skipping each split that would set too few people apart."""
+    def of(
+        proposal: Proposal, context: np.ndarray, targets: np.ndarray, people: np.ndarray, rows: np.ndarray, classes: int
+    ) -> Partition:
+        """Count the targets of `rows` in the proposed leaves, skipping each split that sets too few people apart."""
         splits: list[list[int]] = []
         counts: list[np.ndarray] = []
 
@@ -46,7 +48,7 @@ class Partition:
             counts.append(np.bincount(targets[rows], minlength=classes))
             return -len(counts)
 
-        grow(proposal, np.argsort(people, kind="stable"), 0)
+        grow(proposal, rows[np.argsort(people[rows], kind="stable")], 0)
         shares = np.array(counts) / np.sum(counts, axis=1, keepdims=True)
         return Partition(np.array(splits, dtype=np.int32).reshape(-1, 4), shares.astype(np.float32))
 
@@ -60,8 +62,8 @@ class Partition:
         rows = np.flatnonzero(nodes >= 0)
         while len(rows):
             feature, threshold, low, high = self.splits.take(nodes[rows], axis=0).T
-            nodes[rows] = children = np.where(context[rows, feature] > threshold, high, low)
-            rows = rows[children >= 0]
+            nodes[rows] = np.where(context[rows, feature] > threshold, high, low)
+            rows = rows[nodes[rows] >= 0]
         return ~nodes
 
     def draw(self, context: np.ndarray, rng: np.random.Generator) -> np.ndarray:

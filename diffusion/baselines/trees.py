@@ -40,17 +40,11 @@ def _propose(leaf: int, rng: np.random.Generator, lesson: Lesson) -> Proposal:
         max_leaf_nodes=MAX_SHARES // (int(lesson.targets.max()) + 1),
         random_state=rng.integers(2**32),
     )
-    order = rng.permutation(len(lesson.targets))
-
-    def grow(count: int) -> Any:
-        rows = np.sort(order[:count])
-        return learner.fit(lesson.context[rows][:, lesson.visible], lesson.targets[rows]).tree_
-
     started = time.monotonic()
-    tree = grow(_TRIAL_ROWS)
+    tree = learner.fit(*lesson.some(_TRIAL_ROWS)).tree_
     affordable = _TRIAL_ROWS * lesson.seconds / (_SLOWDOWN * (time.monotonic() - started) + 1e-6)
-    if min(affordable, len(order)) > _TRIAL_ROWS:
-        tree = grow(int(min(affordable, len(order))))
+    if min(affordable, len(lesson.rows)) > _TRIAL_ROWS:
+        tree = learner.fit(*lesson.some(affordable)).tree_
     lows, highs, features, thresholds = tree.children_left, tree.children_right, tree.feature, tree.threshold
 
     def subtree(node: int) -> Proposal:

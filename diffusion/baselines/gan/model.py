@@ -18,7 +18,7 @@ class GANModel(Baseline):
         settings = read_settings(Settings, file.settings, file.name)
         self.grid = Grid(self.schema, settings.bin_doses)
         self.grid.check_size(self.schema.longest, settings.width, file.name)
-        self.generator = weights.restored(lambda: Generator(self.grid, settings.width), file)
+        self.generator = weights.restored(lambda: Generator(self.grid, settings), file)
         self.batch = MAX_CELLS // (self.schema.longest * max(settings.width, self.grid.features))
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

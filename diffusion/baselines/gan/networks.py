@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from diffusion.baselines.gan.settings import Settings
 from diffusion.baselines.grid import Grid
 
 SLOPE = 0.1
@@ -14,15 +15,23 @@ def _two_layers(inputs: int, width: int) -> list[nn.Module]:
 
 
 class Generator(nn.Module):
-    def __init__(self, grid: Grid, width: int) -> None:
+    def __init__(self, grid: Grid, settings: Settings) -> None:
         super().__init__()
+        self.settings, width = settings, settings.width
         self.parts = [len(grid.numerics), *grid.sizes]
         self.memory = nn.LSTM(width, width, batch_first=True, bidirectional=True)
         self.head = nn.Sequential(*_two_layers(2 * width, width), nn.Linear(width, grid.features))
 
     def forward(self, count: int, length: int, rng: torch.Generator) -> Tensor:
-        noise = torch.rand((count, length, self.memory.input_size), generator=rng, device=rng.device)
+        (low, high), temperature = self.settings.noise, self.settings.gumbel
+
+        def uniform(entries: int) -> Tensor:
+            return torch.rand((count, length, entries), generator=rng, device=rng.device)
+
+        noise = low + (high - low) * uniform(self.settings.width)
         numerics, *groups = self.head(self.memory(noise)[0]).split(self.parts, dim=2)
+        if temperature:
+            groups = [(logits - (-uniform(logits.shape[2]).log()).log()) / temperature for logits in groups]
         return torch.cat([numerics.sigmoid(), *(group.softmax(dim=2) for group in groups)], dim=2)
 
 

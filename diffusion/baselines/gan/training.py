@@ -26,7 +26,7 @@ def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> GANModel:
     schema, rng = Schema.of(cohort), np.random.default_rng(seed)
     grid, noise = Grid(schema, settings.bin_doses), weights.torch_rng(rng)
     grid.check_size(schema.longest, settings.width, cohort.source)
-    generator = weights.initialised(lambda: Generator(grid, settings.width), noise)
+    generator = weights.initialised(lambda: Generator(grid, settings), noise)
     critic = weights.initialised(lambda: Critic(grid, settings.width), noise)
     optimisers = {n: torch.optim.Adam(n.parameters(), betas=settings.betas, fused=True) for n in (generator, critic)}
 
@@ -42,7 +42,7 @@ def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> GANModel:
         length = min(most, lengths.min())
         return torch.from_numpy(grid.encode(cohort, stays, length, rng.integers(lengths - length + 1))).to(noise.device)
 
-    some_rows = rng.integers(len(cohort.values), size=MAX_CELLS // grid.features)
+    some_rows = rng.integers(len(cohort.values), size=MAX_CELLS // max(grid.features, 32))
     target = correlations(windows(cohort.stays[some_rows], 1))
     stages = [*(length for length in settings.curriculum if length < schema.longest), schema.longest]
     epoch = math.ceil(len(cohort) / settings.batch)

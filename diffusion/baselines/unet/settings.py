@@ -16,11 +16,11 @@ DEFAULT_UPDATES = 4000
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     width: Annotated[int, Meta(ge=2, le=1024)] | None = None  # latent features; None: a little over the input's
     lengths: tuple[Length, Length, Length] | None = None  # at each resolution; None: the longest stay, 1/4, 1/16
-    levels: Levels = 1000  # T
+    levels: Levels = 500  # T
     passes: Levels | None = 20  # of the network when sampling; None: one a level
     clip: bool = True
     bin_doses: bool = True
-    loss_weights: tuple[Weight, Weight, Weight] = (1, 20, 10)  # noise, reconstruction, projected reconstruction
+    loss_weights: tuple[Weight, Weight, Weight] = (1, 0.2, 0.1)  # noise, reconstruction, projected reconstruction
     batch: Annotated[int, Meta(ge=1, le=1024)] = 8
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 5e-3
     decay: bool = True  # of the learning rate, linearly to 0

@@ -39,7 +39,7 @@ def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> UNetModel:
         optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - spent * settings.decay)
         optimiser.step()
     arrays = schema.arrays() | weights.to_arrays(network)
-    return UNetModel(ModelFile(cohort.task, "unet", msgspec.to_builtins(settings), arrays))
+    return UNetModel(ModelFile(cohort.task, "unet", msgspec.to_builtins(settings) | {"width": network.width}, arrays))
 
 
 def losses(estimate: NoiseEstimator, x_0: Tensor, schedule: Tensor, rng: torch.Generator) -> Tensor:
