@@ -19,10 +19,14 @@ _NATURAL, _SHOWN = "natural ", "shown "
 
 
 class DeclaredEffects:
-    """A simulator around another. A second copy of the inner one reads what is shown, and gives `clinician_probs`."""
+    """A simulator around another. `reader` is given the shown charts alone, and gives `clinician_probs`.
 
-    def __init__(self, inner: Simulator) -> None:
-        self.inner, self.task = inner, inner.task
+    It is the inner one by default. Where that one's clinician knows whether a stay is ending, pass a copy in which
+    none ends, since the end is the natural patient's to decide.
+    """
+
+    def __init__(self, inner: Simulator, reader: Simulator | None = None) -> None:
+        self.inner, self._reader, self.task = inner, reader or inner, inner.task
         task, effects = self.task, self.task.effects
         self._doses = task.places("action")
         self._dose_flags = [task.index[task.flag_of[variable.name]] for variable in task.actions]
@@ -44,13 +48,14 @@ class DeclaredEffects:
 
     def start(self, keys: np.ndarray, charts: np.ndarray | None = None) -> Patients:
         natural = self.inner.start(keys, charts)
-        return _joined(natural, natural.take(np.arange(len(keys))), np.zeros((len(keys), len(self.task.effects))))
+        shifts = np.zeros((len(keys), len(self.task.effects)))
+        return _joined(natural, self._reader.start(keys, natural.charts), shifts)
 
     def advance(self, patients: Patients, actions: np.ndarray, charts: np.ndarray | None = None) -> Patients:
         natural, shown, shifts = _part(patients, _NATURAL), _part(patients, _SHOWN), patients.hidden["shifts"]
         if charts is not None:  # a given row is what happened, whoever chose its treatment
             natural = self.inner.advance(natural, actions, charts)
-            return _joined(natural, self.inner.advance(shown, actions, charts), shifts * self._carryover)
+            return _joined(natural, self._reader.advance(shown, actions, charts), shifts * self._carryover)
 
         usual = choose(natural.clinician_probs, uniform(patients.keys, patients.steps, 1, _CLINICIAN_STREAM)[:, 0])
         gaps = self._by_action[actions] - self._by_action[usual]
@@ -70,7 +75,7 @@ class DeclaredEffects:
         for reading in self._readings:
             reading.move(charts, shown.charts, shifts)
         self._totals.carry(shown.charts, charts)
-        return _joined(natural, self.inner.advance(shown, actions, charts), shifts)
+        return _joined(natural, self._reader.advance(shown, actions, charts), shifts)
 
 
 @dataclass(frozen=True, eq=False)
