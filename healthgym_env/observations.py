@@ -29,10 +29,10 @@ class Observer:
         self._from, self._below = intervals.T.copy()
 
         low, high = np.array([(0, task.horizon - 1), *(v.bounds for v in numbers)], dtype=float).T
-        self._logs = np.flatnonzero([False, *(v.scale == "log" for v in numbers)])
-        self._log_low = low[self._logs]
-        self._log_shift = np.where(self._log_low > 0, 0, 1 - self._log_low)
-        low[self._logs], high[self._logs] = self._log(low), self._log(high)
+        self._logs = np.array([False, *(v.scale == "log" for v in numbers)])
+        self._floor = np.where(self._logs, low, -np.inf)
+        self._shift = np.where(self._logs & (low <= 0), 1 - low, 0)
+        low, high = self._log(low), self._log(high)
         self._gain = 2 / np.where(high > low, high - low, 1)
         self._offset = -1 - low * self._gain
 
@@ -42,14 +42,15 @@ class Observer:
         values[:, 0] = steps
         levels = values[:, self._split :]
         levels[:] = (levels >= self._from) & (levels < self._below)
-        numbers = values[:, : self._split].copy()
-        numbers[:, self._logs] = self._log(numbers)
+        numbers = self._log(values[:, : self._split]) * self._gain + self._offset
         observations = values.astype(np.float32)
-        observations[:, : self._split] = np.minimum(np.maximum(numbers * self._gain + self._offset, -LIMIT), LIMIT)
+        observations[:, : self._split] = np.minimum(np.maximum(numbers, -LIMIT), LIMIT)
         return observations, values
 
     def _log(self, numbers: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(numbers.take(self._logs, axis=-1), self._log_low) + self._log_shift)
+        """A copy, with the logarithm of those that have that scale."""
+        numbers = np.maximum(numbers, self._floor) + self._shift
+        return np.log(numbers, out=numbers, where=self._logs)
 
 
 def _is_one_number(variable: Variable) -> bool:

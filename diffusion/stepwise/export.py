@@ -42,8 +42,7 @@ def export(network: Network, codebook: Codebook, settings: Settings) -> ModelFil
     arrays = {f"weights.{name}": weight.numpy() for name, weight in network.state_dict().items()}
     for name, own in kinds.items():
         graphs[name] = _graph(network, getattr(network, name), inputs[name] | {"noise": torch.zeros(2, len(own))})
-        shift, scale = np.zeros(len(own), dtype=np.float32), np.ones(len(own), dtype=np.float32)
-        arrays |= {f"noise.{name}.kinds": own, f"noise.{name}.shift": shift, f"noise.{name}.scale": scale}
+        arrays[f"noise.{name}.kinds"] = own
 
     outcomes = zip(blocks["outcome"].columns, blocks["outcome"].starts, strict=True) if "outcome" in blocks else ()
     binary = [(codebook.task.index[c.variable.name], start + 1) for c, start in outcomes if c.variable.type == "binary"]

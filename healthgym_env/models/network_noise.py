@@ -15,19 +15,15 @@ _AHEAD = 32  # steps
 class NetworkNoise:
     """A row of noise for each patient. Shifting an option's Gumbel noise shifts its log-odds."""
 
-    def __init__(self, kinds: np.ndarray, shift: np.ndarray, scale: np.ndarray, stream: int) -> None:
-        self.kinds, self.shift, self.scale, self._stream = kinds, shift, scale, stream
-        self._offsets = kinds.astype(np.intp) * _QUANTILES
+    def __init__(self, kinds: np.ndarray, stream: int) -> None:
+        self._offsets, self._stream = kinds.astype(np.intp) * _QUANTILES, stream
         self._ahead: tuple[tuple[int, int] | None, np.ndarray] = None, np.empty(0)
 
     def __call__(self, keys: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """(patients,), (patients,) -> (patients, kinds) float32"""
-        count = len(self.kinds)
+        count = len(self._offsets)
         halves = bits(keys, steps, (count + 1) // 2, self._stream).view(np.uint16)[:, :count]
-        noise = _quantiles().take(halves + self._offsets)
-        noise *= self.scale
-        noise += self.shift
-        return noise
+        return _quantiles().take(halves + self._offsets)
 
     def stepping(self, keys: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The same noise, read-only. A lone patient's is made many steps ahead, which takes hardly longer than one."""

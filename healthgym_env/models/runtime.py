@@ -1,5 +1,7 @@
 """Run a model file's ONNX graphs, which may come from a stranger."""
 
+from __future__ import annotations
+
 import os
 from functools import cache
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -16,16 +18,17 @@ from healthgym_env.errors import HealthGymError
 # Arithmetic only: nothing that loops, branches, holds a subgraph or reaches outside the graph.
 OPERATORS = frozenset(
     "Abs Add ArgMax Cast Clip Concat Constant Div Equal Erf Exp Floor Gather Gemm Greater GreaterOrEqual "  # noqa: SIM905
-    "Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal Relu Sigmoid Slice Softmax Split Squeeze Sub Tanh "
-    "Unsqueeze Where".split()
+    "Hardmax Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal Relu Sigmoid Slice Softmax Split Squeeze "
+    "Sub Tanh Unsqueeze Where".split()
 )
 
 
 class Graph:
     """A checked graph. Its sessions open on first use in each process, since they cannot be copied or forked."""
 
-    def __init__(self, content: bytes, source: str) -> None:
-        self._content, self._source = content, source
+    def __init__(self, content: bytes, source: str, lone: bool = False) -> None:
+        """A `lone` graph is tuned for, and takes only, one patient at a time."""
+        self._content, self._source, self._lone = content, source, lone
         self._sessions: dict[int, onnxruntime.InferenceSession] = {}
         self._inputs, self._outputs = self._check()
 
@@ -39,12 +42,36 @@ class Graph:
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise HealthGymError(f"{self._source}: is damaged ({error}).") from None
 
+    def then(self, second: Graph, **renamed: str) -> Graph:
+        """Both graphs as a lone one with the outputs of both, since a call costs as much as dozens of nodes.
+
+        The second takes the first's output as `tokens`. Inputs of one name are shared, unless they are `renamed`.
+        """
+        model, other = (_onnx_messages().ModelProto.FromString(part._content) for part in (self, second))
+        names = {name: name for name in ("", *second._inputs)} | renamed | {"tokens": self._outputs[0]}
+
+        def rename(name: str) -> str:
+            return names.get(name, f"then {name}")
+
+        for node in other.graph.node:
+            node.name, node.input[:], node.output[:] = "", map(rename, node.input), map(rename, node.output)
+        for entry in (*other.graph.initializer, *other.graph.input, *other.graph.output):
+            entry.name = rename(entry.name)
+        model.graph.node.extend(other.graph.node)
+        model.graph.initializer.extend(other.graph.initializer)
+        model.graph.input.extend(e for e in other.graph.input if e.name not in (*self._inputs, *self._outputs))
+        model.graph.output.extend(other.graph.output)
+        return Graph(model.SerializeToString(), self._source, lone=True)
+
     def _session(self) -> onnxruntime.InferenceSession:
         key = os.getpid()
         if key not in self._sessions:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = options.inter_op_num_threads = 1
             options.log_severity_level = 4
+            if self._lone:
+                options.add_free_dimension_override_by_name("patients", 1)
+                options.enable_mem_reuse = False
             options.add_session_config_entry("session.load_model_format", "ONNX")
             self._sessions[key] = onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
         return self._sessions[key]

@@ -37,11 +37,12 @@ class StepwiseModel(Model):
             raise HealthGymError(f"{file.name}: is damaged; its parts do not fit each other ({error!r}).") from None
 
     def simulator(self, effects: bool = True) -> Simulator:
+        learned = self.learned.to_horizon()
         if effects and self.task.effects:
             from healthgym_env.simulation.effects import DeclaredEffects
 
-            return DeclaredEffects(self.learned)
-        return self.learned
+            return DeclaredEffects(learned, learned.without_early_ends())
+        return learned
 
     def _batches(self, patients: int, seed: int, static: Subgroup | None) -> Iterator[Cohort]:
         from healthgym_env.simulation.starting import start_subgroup
@@ -82,7 +83,7 @@ def _assemble(file: ModelFile) -> StepwiseSimulator:
         raise ValueError("an array is not finite")
     graphs = {name: Graph(content, file.name) for name, content in file.graphs.items()}
     noises = {
-        name: NetworkNoise(*(arrays[f"noise.{name}.{part}"] for part in ("kinds", "shift", "scale")), stream)
+        name: NetworkNoise(arrays[f"noise.{name}.kinds"], stream)
         for stream, name in enumerate(DRAWING_GRAPHS)
         if name in graphs
     }

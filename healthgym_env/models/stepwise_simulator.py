@@ -36,15 +36,16 @@ class StepwiseSimulator:
         count, vocabulary = len(keys), self.vocabulary
         statics = vocabulary.spans["static"]
         before = np.full(count, -1)
-        tokens = np.tile(vocabulary.initial[vocabulary.history], (count, 1))
-        admission = np.tile(self.blank_chart, (count, 1))
+        tokens = vocabulary.initial[None, vocabulary.history].repeat(count, axis=0)
+        admission = self.blank_chart[None].repeat(count, axis=0)
         if charts is not None:
             tokens[:, statics] = vocabulary.encode(charts)[:, statics]
+            admission[:, vocabulary.places[statics]] = charts[:, vocabulary.places[statics]]
         elif "static" in self.graphs:
             (tokens[:, statics],) = self.graphs["static"](noise=self.noises["static"](keys, before))
             admission[:, vocabulary.places[statics]] = vocabulary.values[tokens[:, statics]]
         never = np.full((count, 1), FORBIDDEN, dtype=np.float32)
-        memory = np.tile(self.blank_memory, (count, 1))
+        memory = self.blank_memory[None].repeat(count, axis=0)
         memory, context, last, probs = self.graphs["read"](tokens=tokens, previous=tokens, memory=memory, noise=never)
         hidden = {"tokens": tokens, "memory": memory, "context": context}
         if len(self.outcome_options):
@@ -63,37 +64,53 @@ class StepwiseSimulator:
         """For episodes, which end at the horizon even where logged stays outlast it."""
         return replace(self, end_log_odds=self.end_log_odds[: self.task.horizon])
 
+    def without_early_ends(self) -> StepwiseSimulator:
+        return replace(self, end_log_odds=np.full_like(self.end_log_odds, FORBIDDEN))
+
     def with_raw_doses(self) -> StepwiseSimulator:
         return replace(self, raw_doses=True)
 
     def _next(self, patients: Patients, actions: np.ndarray, given: np.ndarray | None) -> Patients:
-        vocabulary, previous, steps = self.vocabulary, patients.hidden["tokens"], patients.steps + 1
+        before, steps = patients.hidden, patients.steps + 1
+        previous, memory, context = before["tokens"], before["memory"], before["context"]
         noise = self.noises["step"].stepping(patients.keys, steps)
-        if given is None:
-            context = patients.hidden["context"]
-            (tokens,) = self.graphs["step"](previous=previous, context=context, actions=actions, noise=noise)
-            for action, flag, recorded, default in self._action_flags:
-                unrecorded = previous[:, action] if default is None else default
-                tokens[tokens[:, action] != unrecorded, flag] = recorded
-            # Only what changed is decoded, so that a given value that no token has is still carried exactly.
-            charts = patients.charts.copy()
-            kept = charts.take(self._history_places, axis=1)
-            charts[:, self._history_places] = np.where(tokens == previous, kept, vocabulary.values.take(tokens))
-            if "dose" in self.graphs:
-                charts[:, vocabulary.places[self._actions]] = vocabulary.values.take(actions)
-        else:
-            tokens, charts = self._tokens_of(given, patients), given.copy()
-
         end = noise[:, -1:] + self._end_log_odds.take(steps, axis=0, mode="clip")
-        memory = patients.hidden["memory"]
-        memory, context, last, probs = self.graphs["read"](tokens=tokens, previous=previous, memory=memory, noise=end)
+        if given is None and len(steps) == 1 and not self._action_flags:
+            tokens, memory, context, last, probs = self._step_and_read(
+                previous=previous, context=context, actions=actions, noise=noise, memory=memory, end=end
+            )
+        else:
+            tokens = self._draw(before, actions, noise) if given is None else self._tokens_of(given, patients)
+            memory, context, last, probs = self.graphs["read"](
+                tokens=tokens, previous=previous, memory=memory, noise=end
+            )
+
+        charts = self._charts_of(tokens, patients) if given is None else given.copy()
         hidden = {"tokens": tokens, "memory": memory, "context": context}
-        if len(self.outcome_options):
-            hidden["log_odds"] = patients.hidden["log_odds"].copy()
+        if "log_odds" in before:
+            hidden["log_odds"] = before["log_odds"].copy()
         following = Patients(patients.keys.copy(), steps, charts, last, probs, hidden)
         if given is None and "outcome" in self.graphs and last.any():
             self.draw_outcomes(following, np.flatnonzero(last))
         return following
+
+    def _draw(self, before: dict[str, np.ndarray], actions: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        previous = before["tokens"]
+        (tokens,) = self.graphs["step"](previous=previous, context=before["context"], actions=actions, noise=noise)
+        for action, flag, recorded, default in self._action_flags:
+            unrecorded = previous[:, action] if default is None else default
+            tokens[tokens[:, action] != unrecorded, flag] = recorded
+        return tokens
+
+    def _charts_of(self, tokens: np.ndarray, before: Patients) -> np.ndarray:
+        """Only what changed is decoded, so that a given value that no token has is still carried exactly."""
+        changed = tokens != before.hidden["tokens"]
+        if "dose" in self.graphs:
+            changed[:, self._actions] = True
+        rows, columns = changed.nonzero()
+        charts = before.charts.copy()
+        charts[rows, self._history_places[columns]] = self.vocabulary.values[tokens[changed]]
+        return charts
 
     def _tokens_of(self, charts: np.ndarray, before: Patients) -> np.ndarray:
         """The nearest tokens of given charts. Only the cells that changed are looked up, and all in one search."""
@@ -132,6 +149,10 @@ class StepwiseSimulator:
             noise=noise,
         )
         following.charts[:, vocabulary.places[span]] = vocabulary.values[tokens]
+
+    @cached_property
+    def _step_and_read(self) -> Graph:
+        return self.graphs["step"].then(self.graphs["read"], noise="end")
 
     @cached_property
     def _end_log_odds(self) -> np.ndarray:
