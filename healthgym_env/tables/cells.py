@@ -30,9 +30,13 @@ def _proof(mark: str, thousands: str) -> str:
 _PROOFS = {".": _proof(".", ","), ",": _proof(",", ".")}
 
 
+def matches(texts: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
 def decimal_marks(texts: pa.Array | pa.ChunkedArray) -> set[str]:
     """The decimal marks that some of these texts prove."""
-    return {mark for mark, proof in _PROOFS.items() if pc.any(pc.match_substring_regex(texts, proof)).as_py()}
+    return {mark for mark, proof in _PROOFS.items() if matches(texts, proof).any()}
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:
@@ -74,7 +78,8 @@ class Column:
 
     def mostly(self, pattern: str) -> bool:
         """Whether over half of a sample of the distinct cells match."""
-        return (pc.mean(pc.match_substring_regex(self.trimmed[:1_000], pattern)).as_py() or 0) > 0.5
+        found = matches(self.trimmed[:1_000], pattern)
+        return bool(found.sum() > len(found) / 2)
 
     def is_blank(self, folded: str, usual: frozenset[str] = BLANKS) -> bool:
         return folded in usual or folded in self._own_blanks
@@ -101,7 +106,8 @@ class Column:
     @cached_property
     def parsed(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Each row's number, whether its cell is neither number nor blank, and the cells that give a limit ("<40")."""
-        unread, limits = np.zeros(len(self.cells), dtype=bool), []
+        unread = np.zeros(len(self.cells), dtype=bool)
+        limits: list[str] = []
         if (values := self._cast()) is None:
             distinct, is_unread, limits = self._parse_distinct()
             values, unread = self.spread(distinct), self.spread(is_unread, blank=False)

@@ -88,6 +88,8 @@ def make_draft(
             name: ignored(name, why) if (why := verdicts[name]) else propose(table[name], steps) for name in names
         }
     chosen = list(with_flags(proposals, steps).values())
+    if all(proposal.variable.role == "ignored" for proposal in chosen):
+        raise HealthGymError(f"{table.label}: has no column that could be modelled without identifying someone.")
     toml = to_toml(_with_summary(task, chosen, steps), chosen, [_spelled(source, name) for name in actions])
     return Draft(parse_task(toml, f"the draft for {table.label}", complete=False), toml, chosen, steps)
 

@@ -59,10 +59,11 @@ def _holds_numbers(column: Column) -> bool:
     numbers, unread, limits = column.parsed
     if not unread.any() and not limits:
         return True
-    known = ~np.isnan(numbers)
-    return known.sum() > unread.sum() and len(np.unique(numbers[known])) > (
-        _MAX_CODES if unread.any() else 2 * len(limits)
-    )
+    count = len(np.unique(numbers[~np.isnan(numbers)]))
+    if not unread.any():
+        return count > 2 * len(limits)
+    words = len(np.unique(column.distinct[1][unread]))
+    return count > _MAX_CODES and (words <= _MAX_CODES or unread.sum() < 0.05 * np.isfinite(numbers).sum())
 
 
 def _propose_numbers(column: Column, steps: Steps) -> Proposal:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError, notify
-from healthgym_env.filling import fill_gaps
+from healthgym_env.filling import fill_gaps, reordered
 from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.tables.binning import Steps
 from healthgym_env.tables.completing import with_bins, with_levels, with_range
@@ -67,7 +67,7 @@ def to_cohort(table: Table, task: Task) -> Cohort:
         v.name: with_range(v, values[:, task.index[v.name]], steps.person_of_step) for v in task.declared if v.total_of
     }
     task = _with_variables(task, totals, task.horizon)
-    values = np.ascontiguousarray(values)
+    values = reordered(values, "C")
     return Cohort(task, values, steps.lengths, steps.ids, f"read from {table.label}", steps.persons)
 
 

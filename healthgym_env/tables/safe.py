@@ -23,7 +23,7 @@ def common_values(values: np.ndarray, people: np.ndarray) -> np.ndarray:
 
 
 def are_enough(people: np.ndarray) -> bool:
-    return np.count_nonzero(np.bincount(people)) >= MIN_PEOPLE
+    return bool(np.count_nonzero(np.bincount(people)) >= MIN_PEOPLE)
 
 
 def safe_range(values: np.ndarray, people: np.ndarray) -> tuple[float, float]:

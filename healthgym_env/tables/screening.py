@@ -66,7 +66,7 @@ def find_person(table: Table, id: str, verdicts: Mapping[str, str | None], stay_
         is_code = not suggests(id, "person") and (verdict or (is_text(column.cells) and column.mostly(_CODE)))
         if (is_named or is_code) and len(sizes := _stays_by_value(column, stay_of_row)) and sizes.max() > 1:
             is_personal = sizes.max() <= _FEW and sizes.mean() < 4 and len(sizes) > _FEW
-            if is_named or is_personal:
+            if is_personal or (is_named and len(sizes) > 3):  # "patient" can also hold "in" and "out"
                 candidates.append((not is_named, len(sizes), name))
     return min(candidates)[2] if candidates else None
 

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -100,15 +100,15 @@ class _Frame(Source):
 
     def read(self, places: Sequence[int]) -> list[pa.ChunkedArray]:
         self.check_size(len(self._frame), len(places))
-        return [pa.chunked_array(self._column(self._frame.iloc[:, place])) for place in places]
+        return [self._column(self._frame.iloc[:, place]) for place in places]
 
     @staticmethod
-    def _column(cells: pd.Series) -> list[pa.Array]:
-        try:
-            column = pa.array(cells, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # text beside numbers
-            column = pa.array(cells.astype("string"))
-        return column.chunks or [column.combine_chunks()] if isinstance(column, pa.ChunkedArray) else [column]
+    def _column(cells: pd.Series) -> pa.ChunkedArray:
+        with suppress(pa.ArrowException, OverflowError):
+            column = _plain(pa.table({"cells": pa.array(cells, from_pandas=True)})["cells"])
+            if not isinstance(column.type, pa.BaseExtensionType):
+                return column
+        return pa.table({"cells": pa.array(cells.astype("string"))})["cells"]  # text beside numbers, periods, intervals
 
 
 class _Parquet(Source):
@@ -121,7 +121,7 @@ class _Parquet(Source):
         with self._open() as file:
             self.check_size(file.metadata.num_rows, len(places))
             table = file.read([self.names[place] for place in places])
-        return [table[self.names[place]] for place in places]
+            return [_plain(table[self.names[place]]) for place in places]
 
     @contextmanager
     def _open(self) -> Iterator[pyarrow.parquet.ParquetFile]:
@@ -189,6 +189,12 @@ class _Csv(Source):
             else:
                 cause = f"cannot be read as a table ({error})"
             raise HealthGymError(f"{self.label}: {cause}.") from None
+
+
+def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(cells.type):
+        return cells.cast(cells.type.value_type)
+    return cells.cast(pa.string()) if cells.type in (pa.null(), pa.string_view()) else cells
 
 
 def _headers(lines: list[str], wanted: set[str]) -> Iterator[tuple[tuple[int, int], str, list[str], int]]:

@@ -23,8 +23,7 @@ class Table:
             twice = [name for name, place in places.items() if list(places.values()).count(place) > 1]
             raise HealthGymError(f"{self.label}: one of its columns answers to each of {twice}.")
         self.names = tuple(places)
-        columns = map(_plain, source.read(list(places.values())))
-        self._cells = dict(zip(places, columns, strict=True))
+        self._cells = dict(zip(places, source.read(list(places.values())), strict=True))
         self.rows = np.arange(len(self._cells[task.id]))  # each row's place in the source
         if pc.any(_is_empty(self._cells[task.id])).as_py():
             self.rows = self.rows[~reduce(pc.and_, map(_is_empty, self._cells.values())).to_numpy()]
@@ -42,12 +41,6 @@ class Table:
     def locate(self, row: int) -> str:
         patient, place = self._cells[self._task.id][row].as_py(), f"row {self.rows[row] + 1} below the header"
         return place if patient is None else f"patient {str(patient).strip()[:60]} ({place})"
-
-
-def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(cells.type):
-        return cells.cast(cells.type.value_type)
-    return cells.cast(pa.string()) if cells.type in (pa.null(), pa.string_view()) else cells
 
 
 def _is_empty(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from healthgym_env.tables.cells import Column
+from healthgym_env.tables.cells import Column, matches
 from healthgym_env.tasks import Task
 from healthgym_env.tasks.durations import SECONDS, step_unit
 
@@ -64,18 +64,18 @@ def _parse_dates(column: Column, day_first: bool | None) -> Times:
     texts = column.trimmed
     with suppress(pa.ArrowInvalid):  # the fast path, for ISO dates without a time zone
         return Times("dates", column.spread(_seconds(texts.cast(pa.timestamp("us")).to_numpy())), day_first)
-    zoned = column.spread(_matches(texts, _ZONED), blank=False)
-    is_date = _matches(texts, DATE)
+    zoned = column.spread(matches(texts, _ZONED), blank=False)
+    is_date = matches(texts, DATE)
     if zoned.any() and (bare := column.spread(is_date, blank=False) & ~zoned).any():
         raise column.error(bare.argmax(), "it has no time zone, though other rows have one.")
-    if _matches(texts, _YEAR_LAST).any():
+    if matches(texts, _YEAR_LAST).any():
         texts, day_first = _put_year_first(column, texts, day_first)
     texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3")
     texts = pc.replace_substring_regex(texts, _YEAR_FIRST, r"\1-\2-\3")
-    cells = np.where(is_date, texts.to_numpy(zero_copy_only=False), None)
+    cells = pc.if_else(is_date, texts, None).to_numpy(zero_copy_only=False)
     seconds = _to_seconds(cells, "ISO8601")
     # The lenient parser would swap day and month to make an impossible date fit, so it never sees one.
-    impossible = _matches(texts, r"^\d{4}-(0?0|1[3-9]|[2-9]\d)-")
+    impossible = matches(texts, r"^\d{4}-(0?0|1[3-9]|[2-9]\d)-")
     if (left := np.isnan(seconds) & is_date & ~impossible).any():
         seconds[left] = _to_seconds(cells[left], "mixed")
     return Times("dates", column.spread(seconds), day_first)
@@ -92,12 +92,12 @@ def _put_year_first(column: Column, texts: pa.Array, day_first: bool | None) -> 
     parts = pc.extract_regex(texts, _YEAR_LAST)
     first, mark, second, year, rest = (pc.struct_field(parts, place) for place in range(5))
     firsts, seconds, years = (part.cast(pa.int64()).fill_null(-1).to_numpy() for part in (first, second, year))
-    is_short = (years >= 0) & _matches(year, r"^\d\d$")
-    if (unclear := column.spread(is_short & _matches(mark, "-"), blank=False)).any():
+    is_short = (years >= 0) & matches(year, r"^\d\d$")
+    if (unclear := column.spread(is_short & matches(mark, "-"), blank=False)).any():
         raise column.error(unclear.argmax(), "its year could be first or last. Write years with four digits.")
     days_lead, months_lead = (column.spread(part > 12, blank=False) for part in (firsts, seconds))
     if day_first is None:
-        if not (days_lead.any() or months_lead.any() or _matches(mark, r"\.").any()):
+        if not (days_lead.any() or months_lead.any() or matches(mark, r"\.").any()):
             raise column.error(
                 column.spread(firsts != seconds, blank=False).argmax(),
                 "it is ambiguous whether the day or the month comes first. Set `day_first` to true or false in the "
@@ -110,10 +110,6 @@ def _put_year_first(column: Column, texts: pa.Array, day_first: bool | None) -> 
     month, day = (second, first) if day_first else (first, second)
     date = pc.binary_join_element_wise(pc.utf8_lpad(year, 4, "0"), month, day, "-")
     return pc.coalesce(pc.binary_join_element_wise(date, rest, ""), texts), day_first
-
-
-def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _seconds(moments: np.ndarray) -> np.ndarray:

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike, atomic_path
-from healthgym_env.filling import running_total
+from healthgym_env.filling import reordered, running_total
+from healthgym_env.tables.cells import is_text, matches
 from healthgym_env.tables.source import PARQUET_ENDINGS, open_file
 from healthgym_env.tables.spelling import guard
 from healthgym_env.tasks import Variable
@@ -66,7 +66,7 @@ def write_tables(tables: Iterator[pa.Table], path: Path, separator: str | None) 
 
 def to_arrow(cohort: Cohort, labels: bool = False) -> pa.Table:
     task = cohort.task
-    stored = np.asfortranarray(cohort.values)
+    stored = reordered(cohort.values, "F")
     columns = {task.id: pa.array(cohort.ids).take(cohort.stays)}
     if task.person:  # synthetic people have one stay each
         columns[task.person] = pa.array(cohort.ids if cohort.persons is None else cohort.persons).take(cohort.stays)
@@ -134,10 +134,10 @@ def _header(names: list[str], separator: str) -> bytes:
 def _write_rows(file: pa.NativeFile, separator: str, table: pa.Table) -> None:
     columns, quoting = table.columns, "none"
     for place, cells in enumerate(columns):
-        if cells.type == pa.string():
+        if is_text(cells):
             encoded = cells.combine_chunks().dictionary_encode()
             columns[place] = guard(encoded.dictionary).take(encoded.indices)
-            if pc.any(pc.match_substring_regex(encoded.dictionary, f'[{separator}"\r\n]')).as_py():
+            if matches(encoded.dictionary, f'[{separator}"\r\n]').any():
                 quoting = "needed"  # by which Arrow means every text
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-    pyarrow.csv.write_csv(pa.Table.from_arrays(columns, schema=table.schema), file, options)
+    pyarrow.csv.write_csv(pa.table(columns, names=table.column_names), file, options)

@@ -49,6 +49,8 @@ def parse_task(text: bytes | str, source: str, complete: bool = True) -> Task:
         raise HealthGymError(f"{source}: is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise HealthGymError(f"{source}: is not valid TOML: {error}.") from None
+    except SystemError:  # how msgspec 0.19 reports it
+        raise HealthGymError(f"{source}: holds a number that is too large.") from None
     except (ValueError, OverflowError, msgspec.ValidationError) as error:
         raise HealthGymError(f"{source}: {str(error).rstrip('.')}.") from None
 

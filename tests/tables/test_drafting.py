@@ -85,6 +85,8 @@ def test_what_could_identify_someone_is_ignored_with_a_notice(visits, name, cell
         ("platelets", lambda rng, n: 1000 * rng.integers(150, 450, n)),
         ("viral load", lambda rng, n: rng.lognormal(9, 3, n).round()),
         ("stage", lambda rng, n: rng.choice(["1", "2", "3a", "3b"], n)),
+        ("cut", lambda rng, n: pd.cut(rng.random(n), 3)),
+        ("patient", lambda rng, n: rng.choice(["in", "out"], n)),
         ("age band", lambda rng, n: rng.choice(["<40", "40-60", ">60"], n)),
     ],
 )
@@ -168,6 +170,7 @@ def test_a_blank_dose_is_the_first_action(visits, save):
         ("t", [0, 0.5, 2], "1h", ("1h", "hour")),
         ("time_min", [0, 30, 120], "1h", ("1h", "minute")),
         ("t", [1.7e9, 1.7e9 + 100, 1.7e9 + 7200], "1h", ("1h", "second")),
+        ("t", list(pd.period_range("2024-01", periods=3, freq="M")), "1mo", ("1mo", "month")),
         ("t", ["2024-01-01", "2024-01-08", "2024-01-15"], None, ("1w", "week")),
     ],
 )
@@ -190,6 +193,12 @@ def test_a_stray_word_among_numbers_is_an_error_until_it_is_called_a_blank(visit
     with pytest.raises(HealthGymError, match="column 'load' has 'clotted' for patient P000"):
         draft_task(frame, "id", "date")
     assert not read_cohort(frame, draft_task(frame, "id", "date", blanks=["clotted"])).measured("load")[0]
+
+
+def test_a_frequent_word_does_not_turn_numbers_into_levels(visits):
+    frame = visits.assign(load=visits["load"].astype(object).where(visits.index % 3 == 0, "undetectable"))
+    with pytest.raises(HealthGymError, match="'undetectable'"):
+        draft_task(frame, "id", "date")
 
 
 def test_a_measurement_flag_is_tied_to_its_variable(visits):

@@ -60,7 +60,7 @@ def test_nothing_planted_gets_out_even_under_a_legacy_locale(visits, tmp_path, l
     folder.mkdir()
     frame.to_csv(folder / "Hôpital-Quillfeather.csv", index=False)
     commands = [
-        "init données/Hôpital-Quillfeather.csv --id id --time date --step visit --actions dose --out données/tâche.toml",
+        "init données/Hôpital-Quillfeather.csv --id id --time date --step visit --out données/tâche.toml",
         "split données/Hôpital-Quillfeather.csv --task données/tâche.toml --out données",
         "train données/Hôpital-Quillfeather.csv --task données/tâche.toml --out données/modèle.hgym --updates 20",
         "sample données/modèle.hgym --patients 3000 --out données/synthèse.csv",
