@@ -1,6 +1,7 @@
 """ICU cohorts from MIMIC-III, MIMIC-IV and eICU."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
 
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
@@ -17,9 +18,11 @@ COHORTS = {"hypotension": Extractor.hypotension, "sepsis": Extractor.sepsis}
 SOURCES: dict[str, events.Source] = {"mimic3": mimic3, "mimic4-meds": mimic4, "eicu": eicu}
 
 
-class Extraction(NamedTuple):
+@dataclass(frozen=True)
+class Extraction:
     cohort: Cohort
     attrition: Attrition
+    files: frozenset[Path]  # that were read
 
 
 def extract(task: str, source: str, folder: PathLike, relaxed: bool = False, keep_undosed: bool = False) -> Extraction:
@@ -36,4 +39,4 @@ def extract(task: str, source: str, folder: PathLike, relaxed: bool = False, kee
         selection = Selection(db, relaxed)
         origin = f"real, extracted from {source} in {folder}"
         cohort = COHORTS[task](Extractor(db, SOURCES[source], load_task(task), selection, keep_undosed, origin))
-    return Extraction(cohort, selection.attrition)
+    return Extraction(cohort, selection.attrition, frozenset(db.files))

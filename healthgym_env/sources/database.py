@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 
@@ -26,13 +26,20 @@ _SETTINGS: dict[str, Any] = {
 class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self.sql, self.folder = connection.execute, folder
+        self.files: set[Path] = set()  # that were read
         self._connection = connection
         # MIMIC-IV keeps its tables one level down, in hosp/ and icu/.
-        self._paths = [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))]
+        self._levels = [sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in ("*", "*/*")]
 
     def find(self, table: str) -> Path | None:
         """A table's file, in either letter case."""
-        return next((path for end in _ENDINGS for path in self._paths if path.name.lower() == table + end), None)
+        for paths in self._levels:
+            found = [path for ending in _ENDINGS for path in paths if path.name.lower() == table + ending]
+            if len({path.parent for path in found}) > 1:
+                raise HealthGymError(f"{self.folder}: several folders in it have a table {table}; name one of them.")
+            if found:
+                return found[0]
+        return None
 
     @contextmanager
     def table(self, name: str, columns: str, paths: Sequence[Path] = ()) -> Iterator[None]:
@@ -44,6 +51,7 @@ class Database:
             if (found := self.find(name)) is None:
                 raise HealthGymError(f"{self.folder}: has no table {name} (as {', '.join(_ENDINGS)}, in either case).")
             paths = [found]
+        self.files.update(paths)
         label = paths[0] if len(paths) == 1 else os.path.commonpath(paths)
         try:
             relation = self._read(paths)
@@ -56,9 +64,9 @@ class Database:
             raise HealthGymError(f"{label}: cannot be read. {reason.strip()}") from None
 
     def load(self, name: str, columns: str) -> None:
-        """Read a small table at once, so that it can be joined with others."""
+        """Read a small table at once, so that it can be joined with others. Empty rows are skipped."""
         with self.table(name, columns):
-            self.sql(f"CREATE OR REPLACE TABLE loaded_{name} AS FROM {name}")
+            self.sql(f"CREATE OR REPLACE TABLE loaded_{name} AS FROM {name} WHERE concat(*COLUMNS(*)) <> ''")
             self.sql(f"CREATE OR REPLACE VIEW {name} AS FROM loaded_{name}")
 
     def lookup(self, name: str, items: Mapping[str, Sequence[int | str]]) -> None:
@@ -76,7 +84,7 @@ class Database:
         if name.endswith(".parquet"):
             return self._connection.read_parquet(files, hive_partitioning=False)
         # Types and quoting are stated, since a guess from the first rows fails on later ones.
-        compression = "gzip" if name.endswith(".gz") else "none"
+        compression: Literal["gzip", "none"] = "gzip" if name.endswith(".gz") else "none"
         return self._connection.read_csv(
             files[0], header=True, all_varchar=True, quotechar='"', escapechar='"', compression=compression
         )
@@ -92,7 +100,12 @@ def open_database(folder: PathLike) -> Iterator[Database]:
         duckdb.connect(Path(work) / "work.duckdb", config=_SETTINGS) as connection,
     ):
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        yield Database(connection, Path(folder))
+        try:
+            yield Database(connection, Path(folder))
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 def read_items(name: str) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def stays(db: Database) -> None:
     db.load(
         "patient",
         f"""{_STAY}, uniquepid TEXT, hospitalid INT, gender TEXT, age TEXT, unittype TEXT, unitvisitnumber INT,
-        unitdischargeoffset DOUBLE, hospitaldischargestatus TEXT""",
+        unitdischargeoffset DOUBLE, hospitaldischargestatus TEXT, apacheadmissiondx? TEXT""",
     )
     db.sql("""
         CREATE TABLE stays AS
@@ -53,8 +53,7 @@ def diagnoses(db: Database) -> None:
     name = events.named_by("text", ITEMS["diagnosis"])
     with db.table("diagnosis", f"{_STAY}, minute|diagnosisoffset DOUBLE, text|diagnosisstring TEXT"):
         events.add_marks(db, f"SELECT *, {name} AS name FROM diagnosis")
-    with db.table("patient", f"{_STAY}, hospitalid INT, text|apacheadmissiondx TEXT"):
-        events.add_marks(db, f"SELECT *, 0 AS minute, {name} AS name FROM patient")
+    events.add_marks(db, f"SELECT stay, 0 AS minute, apacheadmissiondx AS text, {name} AS name FROM patient")
 
 
 def treatments(db: Database) -> None:

@@ -9,12 +9,13 @@ from healthgym_env.sources.mimic import diagnoses, infections
 
 __all__ = ["diagnoses", "infections", "readings", "stays", "treatments"]
 
-# Codes read KIND//item or KIND//item//unit. A value passes through text, so that a float32 0.1 stays 0.1.
+# Codes read KIND//item or KIND//item//unit.
 _EVENTS = """(
     SELECT subject_id AS person, time, split_part(code, '//', 1) AS kind,
-        try_cast(split_part(code, '//', 2) AS INT) AS item, numeric_value::DOUBLE AS value
+        try_cast(split_part(code, '//', 2) AS INT) AS item, numeric_value
     FROM events
 )"""
+_VALUE = "numeric_value::TEXT::DOUBLE AS value"  # through text, so that a float32 0.1 stays 0.1
 _TOLERANCE = 0.02  # the share by which rate times duration may miss an infusion's amount
 
 
@@ -31,7 +32,7 @@ def treatments(db: Database) -> None:
     with _events(db):
         db.sql(f"""
             CREATE TABLE inputs AS
-            SELECT row_number() OVER () AS id, stay, minutes_between(intime, time) AS minute, kind, item, value
+            SELECT row_number() OVER () AS id, stay, minutes_between(intime, time) AS minute, kind, item, {_VALUE}
             FROM {_EVENTS} JOIN stays USING (person)
             WHERE kind LIKE 'INFUSION%' AND item IN (SELECT item FROM drugs UNION SELECT item FROM fluids)
                 AND minute BETWEEN -{events.LOOK_BACK} AND minutes + {events.LOOK_BACK}
@@ -69,7 +70,7 @@ def readings(db: Database, names: Collection[str]) -> None:
     with _events(db):
         events.add_readings(
             db,
-            f"""SELECT stay, minutes_between(intime, time) AS minute, name, value
+            f"""SELECT stay, minutes_between(intime, time) AS minute, name, {_VALUE}
             FROM {_EVENTS} JOIN items USING (item) JOIN stays USING (person)
             WHERE kind IN ('LAB', 'SUBJECT_FLUID_OUTPUT')""",
         )
@@ -78,4 +79,4 @@ def readings(db: Database, names: Collection[str]) -> None:
 def _events(db: Database) -> AbstractContextManager[None]:
     """One `events` table, or the shards under data/ of a whole MEDS dataset."""
     shards = [] if db.find("events") else sorted((db.folder / "data").rglob("*.parquet"))
-    return db.table("events", "subject_id BIGINT, time TIMESTAMP, code TEXT, numeric_value|value TEXT", shards)
+    return db.table("events", "subject_id BIGINT, time TIMESTAMP, code TEXT, numeric_value|value FLOAT", shards)

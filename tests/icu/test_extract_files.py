@@ -1,6 +1,8 @@
 """Files in every accepted form, faulty ones, and the command."""
 
+import _thread
 import tempfile
+import threading
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from healthgym_env import HealthGymError, read_cohort
 from healthgym_env.cli import main
 from healthgym_env.sources import extract
+from healthgym_env.sources.database import open_database
 
 
 @pytest.mark.parametrize(("ending", "case"), [(".csv.gz", str.upper), (".parquet", str.upper), (".CSV", str.lower)])
@@ -50,6 +53,32 @@ def test_a_repeated_stay_is_refused(mimic3):
     mimic3.add("patients", (1, "M", "2039-06-01"))
     with pytest.raises(HealthGymError, match=r"stay 100.*listed twice"):
         mimic3.extract("hypotension")
+
+
+def test_empty_rows_are_skipped(mimic3):
+    mimic3.add("icustays", (None,) * 7, (None,) * 7)
+    assert mimic3.extract("hypotension").attrition.stays == 1
+
+
+def test_two_copies_in_one_folder_are_not_mixed(mimic3, tmp_path):
+    mimic3.write()
+    mimic3.path = tmp_path / "older"
+    with pytest.raises(HealthGymError, match="several folders in it have a table icustays"):
+        extract("hypotension", "mimic3", mimic3.write().parent)
+
+
+@pytest.mark.parametrize(("name", "message"), [("patients.csv", "is also an input"), ("cohort.xlsx", "ends in .csv")])
+def test_the_command_refuses_a_faulty_output(mimic3, capsys, name, message):
+    before = {path: path.read_bytes() for path in mimic3.write().iterdir()}
+    assert main(["extract", "sepsis", "--source", "mimic3", str(mimic3.path), "--out", str(mimic3.path / name)]) == 1
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in mimic3.path.iterdir()} == before
+
+
+def test_an_interrupted_query_is_an_interrupt(tmp_path):
+    with pytest.raises(KeyboardInterrupt), open_database(tmp_path) as db:
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        db.count("range(1e11::BIGINT) WHERE hash(range) = 0")
 
 
 def test_unknown_names_and_folders_are_refused(tmp_path):

@@ -98,7 +98,8 @@ def test_each_rule_counts_what_it_drops_and_relaxing_keeps_more(mimic3):
     )
     for stay, first in {101: 0, 102: 0, 103: 5000, 104: 0, 105: 0, 106: 2880 - 6}.items():
         mimic3.add("chartevents", *((stay, 220052, first + minute, 65, 0) for minute in range(7)))
-    cohort, attrition = mimic3.extract("hypotension")
+    extraction = mimic3.extract("hypotension")
+    cohort, attrition = extraction.cohort, extraction.attrition
     assert cohort.ids.tolist() == [100]
     assert list(attrition.dropped.values()) == [1, 1, 1, 1, 1, 0, 0, 0, 1]
     assert (attrition.stays, attrition.kept) == (7, 1)
