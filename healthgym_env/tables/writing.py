@@ -97,7 +97,9 @@ def to_arrow(cohort: Cohort, labels: bool = False) -> pa.Table:
 def _times(cohort: Cohort) -> np.ndarray:
     task = cohort.task
     if task.gap:
-        gaps = np.where(cohort.steps > 0, cohort.column(task.gap.name), 0)
+        gaps = cohort.column(task.gap.name)
+        gaps = np.where(gaps > 0, gaps, task.gap_range[0] or 1)  # whatever a generator drew, no time is repeated
+        gaps[cohort.starts] = 0
         return running_total(gaps, cohort.lengths).round(6)
     size = round(task.step_size, 12)
     return cohort.steps * int(size) if size.is_integer() else (cohort.steps * size).round(9)

@@ -65,6 +65,7 @@ def test_nothing_planted_gets_out_even_under_a_legacy_locale(visits, tmp_path, l
         "train données/Hôpital-Quillfeather.csv --task données/tâche.toml --out données/modèle.hgym --updates 20",
         "sample données/modèle.hgym --patients 3000 --out données/synthèse.csv",
         "sample données/modèle.hgym --patients 50 --out données/synthèse.parquet",
+        "evaluate données/train.csv données/synthèse.parquet --task données/tâche.toml --out données/résumé",
     ]
     result = subprocess.run(
         [sys.executable, "-c", COMMANDS, *commands], cwd=tmp_path, env=legacy_locale, capture_output=True
@@ -88,6 +89,8 @@ def test_nothing_planted_gets_out_even_under_a_legacy_locale(visits, tmp_path, l
     assert not [(name, secret) for name in released for secret in secrets if secret.encode() in released[name]]
     for array in safetensors.numpy.load(released["arrays.safetensors"]).values():
         assert not np.isclose(array.reshape(-1, 1), [PLANTED["dossier"], PLANTED["load"]]).any()
+
+    assert "Δ créatinine" in (folder / "résumé/report.html").read_text(encoding="utf-8")
 
     sample = pd.read_csv(folder / "synthèse.csv")
     assert list(sample) == [*visits, "service", "Δ créatinine"]

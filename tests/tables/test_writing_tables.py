@@ -43,6 +43,11 @@ def test_an_agents_dose_is_written_whatever_its_flag_says(cohort):
     assert np.array_equal(cohort.to_frame()["dose"].fillna(0), cohort.column("dose"))
 
 
+def test_no_visit_repeats_a_time(cohort):
+    cohort.values[:, cohort.task.index["date gap"]] = 0
+    assert not cohort.to_frame().duplicated(["id", "date"]).any()
+
+
 def test_a_value_under_a_named_flag_is_kept(make_task):
     frame = pd.DataFrame({"id": 1, "t": [0, 1], "x": [1.0, 2.0], "x_m": [1, 0]})
     cohort = read_cohort(frame, make_task('name = "x", flag = "x_m"', 'name = "x_m", type = "binary"'))
