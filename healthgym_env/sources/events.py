@@ -38,7 +38,7 @@ class Source(Protocol):
 def start_stream(db: Database) -> None:
     db.sql("""
         CREATE TABLE stream (stay BIGINT, minute DOUBLE, until DOUBLE, name TEXT, value DOUBLE);
-        CREATE MACRO minutes_between(early, late) AS date_diff('second', early, late) / 60;
+        CREATE MACRO minutes_between(early, late) AS date_diff('second', early::TIMESTAMP, late::TIMESTAMP) / 60;
     """)
 
 

@@ -78,7 +78,7 @@ def test_the_command_refuses_a_faulty_output(mimic3, capsys, name, message):
 def test_an_interrupted_query_is_an_interrupt(tmp_path):
     with pytest.raises(KeyboardInterrupt), open_database(tmp_path) as db:
         threading.Timer(0.1, _thread.interrupt_main).start()
-        db.count("range(1e11::BIGINT) WHERE hash(range) = 0")
+        db.count("range(1e9::BIGINT) WHERE hash(range) = 0")
 
 
 def test_unknown_names_and_folders_are_refused(tmp_path):
