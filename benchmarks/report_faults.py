@@ -57,7 +57,7 @@ TABLES = {
     "eicu-patients": Table(eicu_patients, "admissionheight"),
     "eicu-hours": Table(eicu_hours, "hr"),
     "macs": Table(
-        lambda data, seed: drafted(pd.read_csv(data / "hiv" / "macs_cd4.csv"), id="sbj.id", time="time", step="visit"),
+        lambda data, seed: drafted(pd.read_csv(data / "hiv" / "macs_cd4.csv"), id="sbj.id", time="time.id"),
         "count",
     ),
 }
@@ -69,7 +69,7 @@ def thirds(cohort: Cohort, seed: int) -> tuple[Cohort, Cohort, Cohort]:
 
 
 def planted(table: Table, real: Cohort, clean: Cohort, seed: int) -> Iterator[tuple[str, Cohort, str, str]]:
-    """The fault, the cohort, the verdict that must fail, and what one of its large findings must name."""
+    """The fault, the cohort, the verdict that must fail, and the checks or variables that a large finding may name."""
     rng, task = np.random.default_rng(seed), real.task
     yield "verbatim copy", faults.renumbered(real), "privacy", "exact_copies"
     yield "copy with noise", faults.with_noise(real, rng), "privacy", "near_copies"
@@ -81,7 +81,12 @@ def planted(table: Table, real: Cohort, clean: Cohort, seed: int) -> Iterator[tu
     if table.minority:
         yield "minority dropped", faults.without_group(clean, *table.minority), "fidelity", table.minority[0]
     if names := [variable.name for variable in task.actions]:
-        yield "actions shuffled", faults.shuffled_across(clean, names, rng), "utility", "treatment_choice"
+        yield (
+            "actions shuffled",
+            faults.shuffled_across(clean, names, rng),
+            "utility",
+            "treatment_choice switch_reasons",
+        )
 
 
 def main() -> None:
@@ -110,7 +115,7 @@ def main() -> None:
                 continue
             for fault, cohort, area, culprit in planted(table, real, clean, seed):
                 verdict = getattr(evaluation.evaluate(real, cohort, holdout, seed=seed, **options).synthetic[0], area)
-                named = [f.text for f in verdict.findings if f.large and culprit in (f.check, *f.variables)]
+                named = [f.text for f in verdict.findings if f.large and {f.check, *f.variables} & set(culprit.split())]
                 result = f"caught: {named[0]}" if named else f"NOT NAMED ({verdict.grade}): {verdict.summary}"
                 print(f"{name}, {fault}: {result}", flush=True)
         if args.study == "alarms":

@@ -8,7 +8,6 @@ from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.tasks import Variable
 
 KNOTS = 1024
-MAX_GROUPS = 30
 RARE = "rare levels"
 
 
@@ -29,18 +28,21 @@ def tail_bounds(values: np.ndarray, people: np.ndarray) -> tuple[float, float]:
 class Column:
     """Values are float32: a number in its unit, or the place of a level in the order of its codes."""
 
-    def __init__(self, variable: Variable, place: int, per_stay: bool, readings: np.ndarray, people: np.ndarray):
+    def __init__(
+        self, variable: Variable, place: int, per_stay: bool, readings: np.ndarray, people: np.ndarray, max_groups: int
+    ):
         self.variable, self.place, self.per_stay = variable, place, per_stay
         self.name, self.is_numeric = variable.name, variable.is_numeric
         self.is_nominal = not self.is_numeric and not variable.ordered and len(variable.levels) > 2
-        self._readings, self._people = readings, people
+        self._readings, self._people, self._max_groups = readings, people, max_groups
 
     @cached_property
     def unavailable(self) -> str | None:
         """Why the variable's distribution cannot be shown or compared."""
         if not len(self._readings):
             return "never recorded in the real data"
-        if np.count_nonzero(np.bincount(self._people)) < 2 * MIN_PEOPLE:
+        at_changes = self._people[1:][self._people[1:] != self._people[:-1]]
+        if len({self._people[0], *np.unique(at_changes)[: 2 * MIN_PEOPLE]}) < 2 * MIN_PEOPLE:
             return f"recorded for fewer than {2 * MIN_PEOPLE} real people"
         return None
 
@@ -98,7 +100,7 @@ class Column:
 
     @cached_property
     def _common(self) -> np.ndarray:
-        commonest = np.argsort(-self._holders, kind="stable")[:MAX_GROUPS]
+        commonest = np.argsort(-self._holders, kind="stable")[: self._max_groups]
         return np.sort(commonest[self._holders[commonest] >= MIN_PEOPLE])
 
     @cached_property

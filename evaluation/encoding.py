@@ -12,6 +12,7 @@ from evaluation.columns import Column
 from healthgym_env.cohort import Cohort
 from healthgym_env.tasks import Variable
 
+MAX_GROUPS, ALL_GROUPS = 30, 600  # levels kept apart, of one variable and of all, which bounds a row's width
 BLOCK = 2048  # rows that fit the processor's cache while they are transposed
 
 
@@ -19,7 +20,8 @@ class _HasCache(Protocol):
     cache: dict[Any, Any]
 
 
-Owner, Result = TypeVar("Owner", bound=_HasCache), TypeVar("Result")
+Owner = TypeVar("Owner", bound=_HasCache)
+Result = TypeVar("Result")
 
 
 def shared(function: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
@@ -39,12 +41,15 @@ class Label(NamedTuple):
     text: str
 
 
+Named = dict[Label, np.ndarray]
+
+
 class Features(NamedTuple):
     labels: list[Label]
     values: np.ndarray  # (stays or rows, labels) float32; NaN where a feature is undefined
 
     @staticmethod
-    def of(named: dict[Label, np.ndarray]) -> Features:
+    def of(named: Named) -> Features:
         return Features(list(named), np.array(list(named.values()), dtype=np.float32).T)
 
 
@@ -83,11 +88,14 @@ class Encoded:
         if self._real is not None:
             return self._real.columns
         people = self.cohort.people.astype(np.int32).repeat(self.cohort.lengths)
-        return [
-            Column(variable, place, self._is_per_stay(variable), self.values[place][counted], people[counted])
-            for place, variable in enumerate(self.variables)
-            for counted in [slice(None) if self.counted[place].all() else self.counted[place]]
-        ]
+        categorical = sum(variable.type == "categorical" for variable in self.variables)
+        groups, columns = int(np.clip(ALL_GROUPS // max(categorical, 1), 3, MAX_GROUPS)), []
+        for place, (variable, values, counted) in enumerate(
+            zip(self.variables, self.values, self.counted, strict=True)
+        ):
+            cells = slice(None) if counted.all() else counted
+            columns.append(Column(variable, place, self._is_per_stay(variable), values[cells], people[cells], groups))
+        return columns
 
     def column(self, name: str) -> Column:
         return self.columns[self.places[name]]
@@ -129,9 +137,10 @@ class Encoded:
             if column.is_nominal:
                 groups = column.group(values[rows])
                 parts += [groups == group for group in range(column.width)]
-            else:
-                by_rank = column.is_numeric and not linear
-                parts.append(self.ranks[column.place][rows] if by_rank else column.unit(values[rows]))
+            elif linear or not column.is_numeric:
+                parts.append(column.unit(values[rows]))
+            else:  # a metric that needs a few rows does not pay for ranking them all
+                parts.append(self.ranks[column.place][rows] if "ranks" in vars(self) else column.rank(values[rows]))
         return np.ascontiguousarray(np.moveaxis(np.array(parts, dtype=np.float32), 0, -1))
 
     def grid(self, count: int, share: float = 1.0) -> np.ndarray:

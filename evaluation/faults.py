@@ -36,7 +36,7 @@ def shuffled_across(cohort: Cohort, names: Sequence[str], rng: np.random.Generat
     donors[np.argsort(cohort.lengths)] = np.lexsort((rng.random(len(cohort)), cohort.lengths))
     places = [task.index[each] for name in names for each in (name, task.flag_of.get(name, name))]
     values = cohort.values.copy()
-    values[:, places] = cohort.values[np.ix_(cohort.rows_of(donors), places)]
+    values[:, places] = cohort.values[:, places][cohort.rows_of(donors)]
     return replace(cohort, values=values)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import stats
+from tqdm import trange
 
 from evaluation.errors import NotApplicable, Unavailable, require
 from evaluation.metrics import Metric
@@ -46,7 +47,7 @@ def figures(comparison: Comparison, metrics: Sequence[Metric]) -> dict[str, Figu
     found = {metric.name: _without_floor(comparison, metric) for metric in metrics}
     rounds: dict[str, list[list[tuple[float, Parts]]]] = defaultdict(list)
     reasons = {}
-    for number in range(ROUNDS):
+    for number in trange(ROUNDS, desc="Resampling people", leave=False, disable=None):
         pairs = comparison.round(number)
         for metric in metrics:
             if found[metric.name].value is None or (metric.costly and number >= ROUNDS // 2):

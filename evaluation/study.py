@@ -17,6 +17,7 @@ from healthgym_env.errors import HealthGymError
 
 MAX_PEOPLE, MAX_CELLS, PEOPLE_REGARDLESS = 10_000, 25_000_000, 200
 MAX_HALF = 2_000  # stays
+MIN_TEST_PEOPLE = 100
 ROUNDS = 10
 
 Cohorts = Cohort | Sequence[Cohort]
@@ -63,7 +64,9 @@ class Study:
 
     @cached_property
     def capped_real(self) -> tuple[Sample, Sample | None]:
-        return self.capped(self.real), None if self.holdout is None else self.capped(self.holdout)
+        """The real people, and the holdout if it is large enough to test models on."""
+        holdout = self.holdout and self.capped(self.holdout)
+        return self.capped(self.real), holdout if holdout and holdout.size >= MIN_TEST_PEOPLE else None
 
     @cached_property
     def all_real(self) -> tuple[Sample, Sample | None]:

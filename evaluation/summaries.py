@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from evaluation.encoding import Encoded, Features, Label, shared
+from evaluation.encoding import Encoded, Features, Label, Named, shared
 
 
 @shared
 def levels(encoded: Encoded) -> Features:
     """Where each variable lies in a stay. The order of the rows does not matter, and small noise matters little."""
-    starts, named = encoded.cohort.starts, {}
+    starts = encoded.cohort.starts
+    named: Named = {}
     for column, values in zip(encoded.columns, encoded.values, strict=True):
         if column.is_nominal:
             groups = column.group(values)

@@ -15,6 +15,7 @@ PREDICTION_ALPHA = 0.001  # for each of three metrics
 
 PEOPLE_TO_PASS = 50
 FINDINGS_SHOWN = 5  # of each check
+TITLES_SHOWN = 4  # in a summary
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,12 @@ class Outcome:
     note: str = ""
     applicable: bool = True
     findings: list[Finding] = field(default_factory=list)
+    fault: str | None = None  # if it failed, what that means in plain words
 
     @staticmethod
-    def of(title: str, about: str, findings: list[Finding], note: str = "") -> "Outcome":
-        return Outcome(title, about, not any(finding.large for finding in findings), note, findings=findings)
+    def of(title: str, about: str, findings: list[Finding], note: str = "", fault: str | None = None) -> "Outcome":
+        passed = not any(finding.large for finding in findings)
+        return Outcome(title, about, passed, note, True, findings, None if passed else fault or title)
 
     @staticmethod
     def not_run(title: str, about: str, reason: Unavailable) -> "Outcome":
@@ -71,8 +74,21 @@ def findings_of(checks: Mapping[str, Outcome]) -> list[Finding]:
     return sorted((f for outcome in checks.values() for f in outcome.findings), key=lambda finding: not finding.large)
 
 
-def failed_titles(checks: Mapping[str, Outcome]) -> str:
-    return ", ".join(outcome.title.lower() for outcome in checks.values() if outcome.passed is False)
+def failure_of(checks: Mapping[str, Outcome]) -> str | None:
+    """The first check that failed, in plain words and with its worst finding, and the names of the others."""
+    failed = [outcome for outcome in checks.values() if outcome.passed is False]
+    if not failed:
+        return None
+    worst = next(finding for finding in failed[0].findings if finding.large)
+    others = f" Also failed: {_listed(failed[1:])}." if failed[1:] else ""
+    return f"{failed[0].fault}. {worst.text}{others}"
+
+
+def _listed(outcomes: list[Outcome]) -> str:
+    titles = [outcome.title[0].lower() + outcome.title[1:] for outcome in outcomes]
+    return ", ".join(titles[:TITLES_SHOWN]) + (
+        f" and {len(titles) - TITLES_SHOWN} more" if titles[TITLES_SHOWN:] else ""
+    )
 
 
 def judge(pair: Pair, figures: Mapping[str, Figure], others: Mapping[str, Mapping[str, Outcome]]) -> dict[str, Verdict]:
@@ -117,22 +133,29 @@ def _of_gaps(check: Check, gaps: list[Gap]) -> Outcome:
         for gap in sorted(worst.values(), key=severity, reverse=True)[:FINDINGS_SHOWN]
     ]
     more = len(worst) - len(findings)
-    return Outcome.of(check.title, check.about, findings, f"{more} smaller gaps are not listed." if more else "")
+    return Outcome.of(
+        check.title, check.about, findings, f"{more} smaller gaps are not listed." if more else "", check.fault
+    )
 
 
 def _of_figure(metric: Metric, figure: Figure) -> Outcome:
     if figure.p is None or figure.estimate is None or metric.limit is None:
         return Outcome(metric.title, metric.about, None, figure.unavailable or "", figure.applicable)
     loss = figure.estimate.mean
-    text = f"{metric.title} by training on synthetic stays is {loss:.3f}."
+    text = f"{metric.title} is {loss:.3f}."
     finding = Finding(metric.name, text, loss > metric.limit, gap=loss, p=figure.p)
-    return Outcome.of(metric.title, metric.about, [finding] if figure.p <= PREDICTION_ALPHA else [])
+    return Outcome.of(
+        metric.title,
+        metric.about,
+        [finding] if figure.p <= PREDICTION_ALPHA else [],
+        fault="Models trained on it do worse on real patients",
+    )
 
 
 def _graded(checks: Mapping[str, Outcome], people: int) -> tuple[bool | None, str, str]:
     findings, ran = findings_of(checks), sum(outcome.passed is not None for outcome in checks.values())
-    if findings and findings[0].large:
-        return False, "broken", f"Large gaps in: {failed_titles(checks)}. {findings[0].text}"
+    if failure := failure_of(checks):
+        return False, "broken", failure
     if people < PEOPLE_TO_PASS:
         return None, "incomplete", f"With fewer than {PEOPLE_TO_PASS} people a side, even a large gap could be missed."
     if not ran:
@@ -140,6 +163,6 @@ def _graded(checks: Mapping[str, Outcome], people: int) -> tuple[bool | None, st
     skipped = sum(outcome.passed is None and outcome.applicable for outcome in checks.values())
     rest = f" {skipped} more gave no result." if skipped else ""
     if findings:
-        titles = ", ".join(outcome.title.lower() for outcome in checks.values() if outcome.findings)
+        titles = _listed([outcome for outcome in checks.values() if outcome.findings])
         return True, "small gaps", f"None of {ran} checks finds a large gap. Small ones show in: {titles}.{rest}"
     return True, "indistinguishable", f"None of {ran} checks can tell it from a second sample of real patients.{rest}"

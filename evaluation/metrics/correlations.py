@@ -51,7 +51,7 @@ def static_taus(pair: Pair) -> list[np.ndarray]:
     places, rng, taus = [column.place for column in correlated(pair.real.encoded)], pair.rng("tau"), []
     for side in pair.sides:
         first, second = _pairs_of(len(side.rows), ROW_PAIRS, rng)
-        rows = side.encoded.values[np.ix_(places, side.rows)].T.copy()
+        rows = side.encoded.values.take(side.rows, axis=1)[places].T.copy()
         taus.append(_tau(np.sign(rows.take(first, axis=0) - rows.take(second, axis=0))))
     return taus
 
@@ -65,7 +65,7 @@ def static_correlations(pair: Pair) -> float:
     return np.nanmean(gaps)
 
 
-@check("Pairs of variables", differs_by(0.25), figure=False)
+@check("Pairs of variables", "Two variables are related differently", differs_by(0.25), figure=False)
 @of_stays
 def pairs(encoded: Encoded) -> Features:
     """The covariance of two variables' ranks, which for variables without ties is Spearman's correlation."""
@@ -97,7 +97,7 @@ def _trends_and_cycles(encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
     return slopes, cycles
 
 
-@check("Trend correlations", differs_by(0.35))
+@check("Trend correlations", "Two variables' trends are related differently", differs_by(0.35))
 @of_stays
 def trend_correlations(encoded: Encoded) -> Features:
     """Kendall's tau between two variables' fitted lines in a stay, which is 1 or -1, averaged over stays."""
@@ -105,7 +105,7 @@ def trend_correlations(encoded: Encoded) -> Features:
     return _upper(correlated(encoded, over_time=True), _tau(signs[:, None, :]), "correlation of trends")
 
 
-@check("Cycle correlations", differs_by(0.25))
+@check("Cycle correlations", "Two variables' short-term changes are related differently", differs_by(0.25))
 @of_stays
 def cycle_correlations(encoded: Encoded) -> Features:
     """Kendall's tau between what two variables' fitted lines leave over in a stay, averaged over stays."""

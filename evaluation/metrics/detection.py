@@ -13,7 +13,7 @@ from evaluation.samples import Pair, Sample, some
 from evaluation.summaries import summaries
 
 MIN_PEOPLE = 40
-CELLS = 600_000  # of each side's training table
+CELLS, MIN_STAYS = 600_000, 500  # of each side's training table
 TRAIN_ROWS, TEST_ROWS, CLUE_ROWS = 15_000, 10_000, 2_000
 CLUES = 5
 
@@ -73,7 +73,7 @@ class Detector:
 
 def _stay_cases(sample: Sample, count: int, rng: np.random.Generator) -> tuple[Features, np.ndarray]:
     table = summaries(sample.encoded)
-    stays = some(sample.stays, min(count, CELLS // len(table.labels)), rng)
+    stays = some(sample.stays, min(count, max(CELLS // len(table.labels), MIN_STAYS)), rng)
     return Features(table.labels, table.values[stays]), stays
 
 
@@ -135,13 +135,13 @@ def _as_auc(real: float, synthetic: float) -> str:
     return f"AUC {0.5 + synthetic - real:.2f}, where 0.5 is a guess"
 
 
-@check("Patient detector", rises_by(0.4), _as_auc, figure=False)
+@check("Patient detector", "Its stays are easy to recognise", rises_by(0.4), _as_auc, figure=False)
 def patient_detector(pair: Pair) -> Contrast:
     """Whether a classifier can tell real from synthetic stays."""
     return stay_detector(pair).contrast(pair, "A classifier tells real from synthetic stays")
 
 
-@check("Transition detector", rises_by(0.3), _as_auc, figure=False)
+@check("Transition detector", "Its single steps are easy to recognise", rises_by(0.3), _as_auc, figure=False)
 def transition_detector(pair: Pair) -> Contrast:
     """Whether a classifier can tell real from synthetic transitions."""
     return step_detector(pair).contrast(pair, "A classifier tells real from synthetic transitions")

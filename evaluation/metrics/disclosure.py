@@ -1,8 +1,9 @@
-"""The diffusion paper's privacy figures. Real data fails the first and a copy passes the second: neither decides."""
+"""Privacy figures that need no holdout, the diffusion paper's two among them. They decide no verdict."""
 
 import numpy as np
 
 from evaluation.errors import applies_if
+from evaluation.hashing import stay_hashes
 from evaluation.metrics.groups import quasi_identifiers
 from evaluation.metrics.registry import metric
 from evaluation.neighbours import nearest
@@ -13,9 +14,16 @@ SEARCHED_AT_ONCE = 100_000
 NUMBER_CLASSES = 100
 
 
+@metric("Real stays with an exact copy", area="privacy", bounds=(0, 1), everyone=True)
+def copied_stays(pair: Pair) -> float:
+    """The share of real stays that some synthetic stay repeats in every cell. Coarse stays coincide by chance."""
+    real, other = (stay_hashes(side.encoded)[side.stays] for side in pair.sides)
+    return np.isin(real, other).mean()
+
+
 @metric("Minimum distance between rows", area="privacy", better=None, everyone=True, costly=True)
 def minimum_distance(pair: Pair) -> float:
-    """From 1,000 synthetic rows to all real rows, scaled and one-hot. Unrelated patients often share a row."""
+    """From 1,000 synthetic rows to all real rows, scaled and one-hot. Strangers often share a row, so 0 is no leak."""
     asked = pair.other.encoded.vectors(some(pair.other.rows, ASKED_ROWS, pair.rng("rows")), linear=True)
     parts = np.array_split(pair.real.rows, 1 + len(pair.real.rows) // SEARCHED_AT_ONCE)
     return min(nearest(asked, pair.real.encoded.vectors(rows, linear=True))[0].min() for rows in parts)

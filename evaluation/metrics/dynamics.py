@@ -5,9 +5,10 @@ import warnings
 import numpy as np
 
 from evaluation.columns import Column, tail_bounds
-from evaluation.encoding import Encoded, Features, Label, ratio, shared
+from evaluation.encoding import Encoded, Features, Label, Named, ratio, shared
 from evaluation.errors import applies_if, require
-from evaluation.metrics.registry import as_shares, check, differs_by, metric, of_stays
+from evaluation.metrics.links import is_state
+from evaluation.metrics.registry import as_shares, check, differs_by, loses, metric, of_stays
 from evaluation.permutation import Contrast
 from evaluation.samples import Pair
 from healthgym_env.errors import Notice
@@ -15,6 +16,7 @@ from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.offline import transitions
 
 LAGS = (1, 2, 5)
+AFTER_SWITCH = 3  # steps
 PERCENTILES = (10, 25, 50, 75, 90)
 
 
@@ -23,11 +25,12 @@ def changing(encoded: Encoded) -> list[Column]:
     return [column for column in encoded.columns if not column.per_stay and not column.degenerate]
 
 
-@check("Autocorrelation", differs_by(0.2))
+@check("Autocorrelation", "Values follow each other wrongly, as if shuffled in time or frozen", differs_by(0.2))
 @of_stays
 def autocorrelation(encoded: Encoded) -> Features:
     """The correlation of a variable's rank with its rank 1, 2 and 5 steps later, within a stay."""
-    cohort, named = encoded.cohort, {}
+    cohort = encoded.cohort
+    named: Named = {}
     for column in changing(encoded):
         ranks = encoded.ranks[column.place]
         centred = ranks - encoded.mean(ranks).astype(np.float32).repeat(cohort.lengths)
@@ -39,7 +42,7 @@ def autocorrelation(encoded: Encoded) -> Features:
     return Features.of(named)
 
 
-@check("Course over time", differs_by(0.15))
+@check("Course over time", "Stays take a different course", differs_by(0.15))
 @of_stays
 def course(encoded: Encoded) -> Features:
     """The mean rank, from 0 to 1, of each variable at the start, the middle and the end of a stay."""
@@ -54,13 +57,13 @@ def course(encoded: Encoded) -> Features:
     )
 
 
-@check("Measurement patterns", differs_by(0.15), as_shares)
+@check("Measurement patterns", "Variables are recorded too often or too seldom", differs_by(0.15), as_shares)
 @of_stays
 def measurements(encoded: Encoded) -> Features:
     """How often each variable is recorded: at all, on any row, and on the row after a reading."""
     flags = [encoded.column(flag) for flag in dict.fromkeys(encoded.task.flag_of.values()) if flag in encoded.places]
     applies_if(flags, "every cell is recorded")
-    named = {}
+    named: Named = {}
     for flag in flags:
         recorded = encoded.values[flag.place] == 1
         found = {"share of rows": encoded.mean(recorded)}
@@ -73,18 +76,42 @@ def measurements(encoded: Encoded) -> Features:
     return Features.of(named)
 
 
-@check("Treatment switches", differs_by(0.15), as_shares)
+@check("Treatment switches", "Treatments change too often or too seldom", differs_by(0.15), as_shares)
 @of_stays
 def switches(encoded: Encoded) -> Features:
     """How often each treatment changes from one row to the next, and in how many stays it ever does."""
     flags = set(encoded.task.flag_of.values())
     treatments = [c for c in encoded.columns if c.variable.is_treatment and not c.per_stay and c.name not in flags]
     applies_if(treatments, "the task has no treatments over time")
-    named = {}
+    named: Named = {}
     for column in treatments:
         switched = encoded.changes(encoded.values[column.place]) != 0
         found = {"steps": encoded.mean(switched, encoded.cohort.steps > 0), "stays": encoded.total(switched) > 0}
         named |= {Label((column.name,), f"{column.name}, share of {of} with a switch"): f for of, f in found.items()}
+    return Features.of(named)
+
+
+@check(
+    "Reasons for a switch",
+    "Actions change without their real reasons, as if shuffled",
+    loses(0.75, of_at_least=0.05),
+    area="utility",
+)
+@of_stays
+def switch_reasons(encoded: Encoded) -> Features:
+    """How far each measurement's rank lies from its usual one when the action changes, and how it moves afterwards."""
+    applies_if(encoded.task.actions, "the task has no actions")
+    cohort = encoded.cohort
+    named: Named = {}
+    switched = encoded.changes(cohort.actions) != 0
+    later = np.minimum(np.arange(len(switched)) + AFTER_SWITCH, cohort.ends[cohort.stays])
+    for column in filter(is_state, changing(encoded)):
+        ranks = encoded.ranks[column.place]
+        excess = ranks - (np.bincount(cohort.steps, ranks) / np.bincount(cohort.steps))[cohort.steps]
+        found = {"rank above the usual at a switch": excess, "change in rank after a switch": excess[later] - excess}
+        named |= {
+            Label((column.name,), f"{column.name}, {what}"): encoded.mean(f, switched) for what, f in found.items()
+        }
     return Features.of(named)
 
 
@@ -118,13 +145,13 @@ def _up_to_percentiles(values: list[np.ndarray], what: str) -> Contrast:
     return Contrast([Label((), f"Share of stays with {what} up to percentile {p}") for p in PERCENTILES], real, other)
 
 
-@check("Length of stay", differs_by(0.15), as_shares)
+@check("Length of stay", "Stays have the wrong lengths", differs_by(0.15), as_shares)
 def stay_length(pair: Pair) -> Contrast:
     """The share of stays up to each of five percentiles of length."""
     return _up_to_percentiles(lengths_of(pair), "a length")
 
 
-@check("Returns", differs_by(0.15), as_shares, area="utility")
+@check("Returns", "Stays earn different rewards", differs_by(0.15), as_shares, area="utility")
 def returns(pair: Pair) -> Contrast:
     """The share of stays up to each of five percentiles of the sum of the task's rewards."""
     return _up_to_percentiles(returns_of(pair), "a return")

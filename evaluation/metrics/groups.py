@@ -19,7 +19,7 @@ MAX_CLASSES = 40
 DISTORTED = either(differs_by(0.1), loses(2 / 3))
 
 
-@check("Patient groups", DISTORTED, as_shares)
+@check("Patient groups", "A group of patients is missing, or has the wrong share", DISTORTED, as_shares)
 @of_stays
 def groups(encoded: Encoded) -> Features:
     """The share of stays at each level, or between two real percentiles, of each variable that is fixed for a stay."""
@@ -49,7 +49,7 @@ def _coarse(sample: Sample, column: Column) -> np.ndarray:
     return np.where(known, found, -1)
 
 
-@check("Demographic classes", DISTORTED, as_shares)
+@check("Demographic classes", "A demographic group is missing, or has the wrong share", DISTORTED, as_shares)
 def demographics(pair: Pair) -> Contrast:
     """The share of stays with each combination of the quasi-identifiers; numbers go by quarters."""
     columns = quasi_identifiers(pair.real.encoded)

@@ -48,14 +48,14 @@ def pass_shares(pair: Pair) -> dict[str, Parts]:
         if column.unavailable or min(map(len, readings)) < DRAW_SIZE:
             continue
         real, other = (rng.choice(values, (DRAWS, DRAW_SIZE)).astype(float) for values in readings)
-        shares["ks"][column.name] = np.mean(ks_p(real, other) > ALPHA)
+        shares["ks"][column.name] = (ks_p(real, other) > ALPHA).mean()
         if column.degenerate:
             continue
-        means_agree = np.mean(t_p(real, other) > ALPHA)
+        means_agree = (t_p(real, other) > ALPHA).mean()
         if column.is_numeric:
             spread = real.std(axis=1, ddof=1, keepdims=True)
             shares["t"][column.name] = means_agree
-            shares["f"][column.name] = np.mean(variance_p(real, other) > ALPHA)
+            shares["f"][column.name] = (variance_p(real, other) > ALPHA).mean()
             shares["range"][column.name] = np.mean(np.abs(other - real.mean(axis=1, keepdims=True)) <= 2 * spread)
         else:
             shares["f"][column.name] = means_agree  # for two groups, the analysis of variance is the t-test

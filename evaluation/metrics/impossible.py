@@ -37,7 +37,7 @@ def _shares(encoded: Encoded) -> Features:
     return Features.of(named)
 
 
-@check("Impossible values", rises_by(0.02), as_shares, figure=False)
+@check("Impossible values", "It holds values that cannot occur", rises_by(0.02), as_shares, figure=False)
 def impossible_values(pair: Pair) -> Contrast:
     """Numbers outside the task's range, values that change while marked as unrecorded, and running totals that fall."""
     found = _shares(pair)
@@ -49,4 +49,4 @@ def impossible(pair: Pair) -> Parts:
     """The share of synthetic rows that break a rule of the task, for the rule that is broken most."""
     found, lengths = _shares(pair), pair.other.encoded.cohort.lengths[pair.other.stays]
     shares = np.average(found.second, axis=0, weights=lengths)
-    return {label.text: float(share) for label, share in zip(found.labels, shares, strict=True)}
+    return {found.labels[place].variables[0]: float(shares[place]) for place in np.argsort(shares)}  # the largest stays

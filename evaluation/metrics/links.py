@@ -60,7 +60,11 @@ def _links(pair: Pair, fitted: np.ndarray, actual: np.ndarray, entries: np.ndarr
     return Contrast(labels, links[: len(pair.real)], links[len(pair.real) :])
 
 
-@check("Links between variables", loses(0.75, of_at_least=0.1))
+@check(
+    "Links between variables",
+    "A variable has lost its link to the others, as if shuffled across patients",
+    loses(0.75, of_at_least=0.1),
+)
 def links(pair: Pair) -> Contrast:
     """The correlation of each variable with its best linear prediction from all the others in the same row."""
     encoded, vectors, flag_of = pair.real.encoded, _rows(pair), pair.task.flag_of
@@ -92,7 +96,12 @@ def is_vital(column: Column) -> bool:
     return column.is_numeric and is_state(column) and not column.per_stay and not column.degenerate
 
 
-@check("Choice of treatment", loses(0.75, of_at_least=0.1), area="utility")
+@check(
+    "Choice of treatment",
+    "Actions do not follow from the patient's state, as if shuffled",
+    loses(0.75, of_at_least=0.1),
+    area="utility",
+)
 def treatment_choice(pair: Pair) -> Contrast:
     """The correlation of each action with its best linear prediction from the patient's state."""
     pair.needs_actions()
@@ -102,7 +111,12 @@ def treatment_choice(pair: Pair) -> Contrast:
     return _links(pair, fitted, actions, entries(is_action), "{}, link to the patient's state")
 
 
-@check("Response to treatment", loses(0.75, of_at_least=0.05), area="utility")
+@check(
+    "Response to treatment",
+    "Patients do not respond to actions as real ones do",
+    loses(0.75, of_at_least=0.05),
+    area="utility",
+)
 def treatment_response(pair: Pair) -> Contrast:
     """The partial correlation of each next measurement with the actions, given the patient's state."""
     pair.needs_actions()

@@ -11,6 +11,7 @@ from evaluation.metrics.registry import Parts, as_shares, check, differs_by, met
 from evaluation.samples import Pair, Sample
 
 KL_BINS = 20
+FEW_LEVELS = 16  # counting these one by one is faster than sorting
 PERCENTILES = np.array([1, 5, 10, 25, 50, 75, 90, 95, 99])
 
 
@@ -34,18 +35,23 @@ class Tally(NamedTuple):
         return np.bincount(places.astype(np.intp).clip(max=bins - 1), self.counts, bins)
 
 
-@shared
-def tallies(sample: Sample) -> list[Tally]:
-    return [Tally(*np.unique(sample.readings(column), return_counts=True)) for column in sample.encoded.columns]
+def tally(sample: Sample, column: Column) -> Tally:
+    if column not in sample.cache:
+        readings, levels = sample.readings(column), len(column.variable.levels)
+        if column.is_numeric or levels > FEW_LEVELS:
+            sample.cache[column] = Tally(*np.unique(readings, return_counts=True))
+        else:
+            counts = np.array([np.count_nonzero(readings == level) for level in range(levels)])
+            sample.cache[column] = Tally(np.flatnonzero(counts), counts[counts > 0])
+    return sample.cache[column]
 
 
-def by_variable(pair: Pair, compare: Callable[[Column, Tally, Tally], float | None]) -> Parts:
-    found = {
-        column.name: compare(column, real, other)
-        for column, real, other in zip(pair.columns, *map(tallies, pair.sides), strict=True)
-        if not column.unavailable and len(real.values) and len(other.values)
+def by_variable(pair: Pair, compare: Callable[[Column, Tally, Tally], float], levels_only: bool = False) -> Parts:
+    columns = [c for c in pair.columns if not (levels_only and c.is_numeric) and not c.unavailable]
+    tallies = ((column, tally(pair.real, column), tally(pair.other, column)) for column in columns)
+    return {
+        c.name: float(compare(c, real, other)) for c, real, other in tallies if len(real.values) and len(other.values)
     }
-    return {name: float(value) for name, value in found.items() if value is not None}
 
 
 def _cdf_gaps(real: Tally, other: Tally) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +81,7 @@ def kl(pair: Pair) -> Parts:
     """KL(synthetic || real) in nats. Numbers fall into 20 equal bins, and half a reading is added to every bin."""
 
     def divergence(column: Column, real: Tally, other: Tally) -> float:
-        q, p = (counts / counts.sum() for counts in (tally.binned(column, KL_BINS) + 0.5 for tally in (real, other)))
+        q, p = (counts / counts.sum() for counts in (side.binned(column, KL_BINS) + 0.5 for side in (real, other)))
         return np.sum(p * np.log(p / q))
 
     return by_variable(pair, divergence)
@@ -88,7 +94,7 @@ def wasserstein(pair: Pair) -> Parts:
 
     def distance(column: Column, real: Tally, other: Tally) -> float:
         if not column.is_numeric:
-            q, p = (tally.binned(column, 0) / tally.counts.sum() for tally in (real, other))
+            q, p = (side.binned(column, 0) / side.counts.sum() for side in (real, other))
             return np.abs(p - q).sum() / 2
         points, gaps = _cdf_gaps(real, other)
         return gaps[:-1] @ np.diff(column.to_axis(points)) / (np.ptp(column.to_axis(np.array(column.bounds))) or 1.0)
@@ -99,7 +105,7 @@ def wasserstein(pair: Pair) -> Parts:
 @metric("Category coverage", better="higher", bounds=(0, 1), everyone=True)
 def coverage(pair: Pair) -> Parts:
     """The share of a variable's real levels that also occur in the synthetic data."""
-    return by_variable(pair, lambda c, real, other: None if c.is_numeric else np.isin(real.values, other.values).mean())
+    return by_variable(pair, lambda _, real, other: np.isin(real.values, other.values).mean(), levels_only=True)
 
 
 def bin_shares(encoded: Encoded, column: Column, percentiles: np.ndarray = PERCENTILES) -> np.ndarray:
@@ -114,7 +120,7 @@ def bin_shares(encoded: Encoded, column: Column, percentiles: np.ndarray = PERCE
     return ratio(counts, counts.sum(axis=1, keepdims=True))
 
 
-@check("Distributions", differs_by(0.1), as_shares, figure=False)
+@check("Distributions", "A variable has the wrong distribution", differs_by(0.1), as_shares, figure=False)
 @of_stays
 def distributions(encoded: Encoded) -> Features:
     """The share of a stay's readings at each level, or up to each of nine real percentiles."""

@@ -52,6 +52,7 @@ class Check:
 
     name: str
     title: str
+    fault: str  # what a failure means, for a reader who knows no statistics
     about: str
     contrast: Callable[[Pair], Contrast]
     area: Area
@@ -93,6 +94,7 @@ def as_shares(real: float, synthetic: float) -> str:
 
 def check(
     title: str,
+    fault: str,
     severity: Severity,
     wording: Callable[[float, float], str] = as_numbers,
     area: Area = "fidelity",
@@ -113,7 +115,7 @@ def check(
 
         if figure:
             METRICS[name] = Metric(name, f"{title}: mean gap", text, lambda pair: mean_gap(contrast(pair)), area)
-        CHECKS[name] = Check(name, title, text, contrast, area, severity, wording)
+        CHECKS[name] = Check(name, title, fault, text, contrast, area, severity, wording)
         return CHECKS[name]
 
     return register
@@ -146,7 +148,7 @@ def rises_by(gap: float) -> Severity:
 
 
 def loses(share: float, of_at_least: float = 1e-9) -> Severity:
-    return lambda real, synthetic: (1 - synthetic / real) / share if real >= of_at_least else 0.0
+    return lambda real, synthetic: (1 - synthetic / real) / share if abs(real) >= of_at_least else 0.0
 
 
 def either(first: Severity, second: Severity) -> Severity:

@@ -13,7 +13,7 @@ from evaluation.privacy.copies import find_copies
 from evaluation.privacy.overlap import refuse_overlap
 from evaluation.samples import Pair
 from evaluation.study import Study, one_thread
-from evaluation.verdicts import PEOPLE_TO_PASS, Finding, Outcome, Verdict, failed_titles, findings_of
+from evaluation.verdicts import PEOPLE_TO_PASS, Finding, Outcome, Verdict, failure_of, findings_of
 from healthgym_env.cohort import Cohort
 
 ALPHA = 0.009
@@ -40,10 +40,8 @@ def judge_privacy(pair: Pair) -> Verdict:
     checks = {"exact_copies": _exact_copies(pair), **checks}
     findings = findings_of(checks)
     skipped = [outcome for outcome in checks.values() if outcome.passed is None and outcome.applicable]
-    if findings and findings[0].large:
-        return Verdict(
-            False, "leak", f"Do not release. Failed: {failed_titles(checks)}. {findings[0].text}", checks, figures
-        )
+    if failure := failure_of(checks):
+        return Verdict(False, "leak", f"Do not release it. {failure}", checks, figures)
     if skipped:
         summary = f"{len(skipped)} of {len(checks)} checks could not be run: each {skipped[0].note}."
         return Verdict(None, "incomplete", summary, checks, figures)

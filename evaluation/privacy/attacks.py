@@ -13,10 +13,10 @@ import numpy as np
 from evaluation.columns import Column
 from evaluation.encoding import Encoded, shared
 from evaluation.errors import applies_if
+from evaluation.hashing import row_hashes
 from evaluation.metrics.disclosure import equivalence_classes
 from evaluation.metrics.groups import quasi_identifiers
 from evaluation.neighbours import nearest
-from evaluation.privacy.copies import row_hashes
 from evaluation.privacy.points import profiles, trajectories
 from evaluation.samples import Sample
 

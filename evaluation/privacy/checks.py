@@ -42,7 +42,7 @@ def _mean(members: np.ndarray, outsiders: np.ndarray) -> float:
 
 def true_positive_rate(members: np.ndarray, outsiders: np.ndarray, false_rate: float = 0.01) -> float:
     """The share of members who score higher than all but `false_rate` of the outsiders."""
-    return float(np.mean(members > np.quantile(outsiders, 1 - false_rate, method="higher")))
+    return float(np.mean(members > np.quantile(outsiders, 1 - false_rate, method="inverted_cdf")))
 
 
 def near_copies(setting: Setting) -> Evidence:
@@ -58,7 +58,7 @@ def near_copies(setting: Setting) -> Evidence:
     detailed = setting.of_asked(lambda encoded: distinctive(encoded, len(setting.synthetic.cohort)))
     closest = among_real[detailed].min() if detailed.sum() >= 50 else 0.0
     plain = np.count_nonzero((detailed & (ratios < NEAR * closest))[: len(setting.members)]) if closest > NEAR else 0
-    text = f"Real stays with a synthetic stay far nearer than two real people ever come: {plain:,}."
+    text = f"Real stays with a near copy, far closer than two real people ever are: {plain:,}."
     return Evidence(tests, {"near_copies": (is_near, _mean)}, [text] if plain else [])
 
 

@@ -6,35 +6,10 @@ import numpy as np
 from scipy import stats
 
 from evaluation.encoding import Encoded, shared
+from evaluation.hashing import as_words, stay_hashes
 
 ALPHA = 0.0005
 MIN_DISTINCT = 20  # a number with fewer values may be a code, and codes move together
-
-
-def _mixed(words: np.ndarray) -> np.ndarray:
-    """The output function of SplitMix64."""
-    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> np.uint64(31))
-
-
-def _bits(values: np.ndarray) -> np.ndarray:
-    return (values + np.float32(0)).view(np.uint32).astype(np.uint64)  # adding 0 turns -0 into 0
-
-
-@shared
-def row_hashes(encoded: Encoded) -> np.ndarray:
-    """Of the declared variables, filled in: a copy is a copy whichever cells it leaves blank. (rows,)"""
-    hashes = np.zeros(encoded.values.shape[1], dtype=np.uint64)
-    for values in encoded.values[: len(encoded.task.declared)]:
-        hashes = _mixed(hashes + _bits(values) + np.uint64(1))
-    return hashes
-
-
-@shared
-def stay_hashes(encoded: Encoded) -> np.ndarray:
-    cohort = encoded.cohort
-    return np.add.reduceat(_mixed(row_hashes(encoded) + cohort.steps.astype(np.uint64)), cohort.starts)
 
 
 @shared
@@ -43,7 +18,7 @@ def detail(encoded: Encoded) -> np.ndarray:
     cohort, bits = encoded.cohort, np.zeros(len(encoded.cohort))
     for column, values, counted in zip(encoded.columns, encoded.values, encoded.counted, strict=True):
         if column.is_numeric and not column.variable.total_of:
-            held = _bits(values[counted]) << np.uint64(32) | cohort.stays[counted].astype(np.uint64)
+            held = as_words(values[counted]) << np.uint64(32) | cohort.stays[counted].astype(np.uint64)
             held = np.unique(held, return_counts=True)[0]  # asking for counts makes NumPy sort, which is faster
             holders = np.unique(held >> np.uint64(32), return_counts=True)[1]
             if len(holders) >= MIN_DISTINCT:

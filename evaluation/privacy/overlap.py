@@ -28,7 +28,8 @@ def refuse_overlap(real: Encoded, holdout: Encoded) -> None:
     persons = real.cohort.persons, holdout.cohort.persons
     by_person = persons[0] is not None and persons[1] is not None
     keys = persons if by_person else (real.cohort.ids, holdout.cohort.ids)
-    common, ours, theirs = np.intersect1d(*(np.asarray(side).astype(str) for side in keys), return_indices=True)
+    first, second = (np.asarray(side).astype(str) for side in keys)
+    common, ours, theirs = np.intersect1d(first, second, return_indices=True)
     if len(common) and (by_person or len(common) < IDS_TO_JUDGE or _alike(real, holdout, ours, theirs)):
         column = real.task.person if by_person else real.task.id
         raise HealthGymError(

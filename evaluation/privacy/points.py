@@ -29,9 +29,9 @@ def _weights(real: Encoded) -> np.ndarray:
     return np.where(real.entries(lambda column: column.is_numeric), 1 / np.maximum(spread, 0.02), 1).astype(np.float32)
 
 
-def trajectories(cohorts: Sequence[Encoded], share: float = 1.0, known: np.ndarray | None = None) -> list[np.ndarray]:
+def trajectories(cohorts: Sequence[Encoded], share: float = 1.0, known: np.ndarray | bool = True) -> list[np.ndarray]:
     """The first `share` of each stay in clinical units, where small noise stays small. The real cohort comes first."""
-    weights = _weights(cohorts[0]) * (1 if known is None else known)
+    weights = _weights(cohorts[0]) * known
     count = int(np.clip(share * WIDTH // len(weights), 2, 16))
     points = [_sampled(cohort, count, share) for cohort in cohorts]
     for side in points:

@@ -152,12 +152,12 @@ def _assess(comparison: Comparison, metrics: list[Metric], agent: AgentLike | No
     policies, outcome = _policies(comparison, agent)
     fidelity, utility = judge(pair, found, {"utility": {"policies": outcome}}).values()
     privacy = judge_privacy(comparison.everyone)
-    of_paper = {metric.name: found[metric.name] for metric in metrics if metric.area == "privacy"}
+    others = {metric.name: found[metric.name] for metric in metrics if metric.area == "privacy"}
     return Assessment(
         _described(comparison.everyone.other.encoded.cohort),
         fidelity,
         utility,
-        replace(privacy, figures=privacy.figures | of_paper),
+        replace(privacy, figures=privacy.figures | others),
         {"people": pair.real.size, "half": comparison.half},
         {name: of(pair).clues(pair.rng("clues")) for name, of in DETECTORS.items() if fidelity.checks[name].findings},
         policies,
@@ -178,7 +178,7 @@ def _policies(comparison: Comparison, agent: AgentLike | None) -> tuple[PolicyCo
     except HealthGymError as reason:
         return None, Outcome.not_run(*POLICIES, Unavailable(str(reason)))
     if result.passed is False:
-        return result, Outcome.of(*POLICIES, [Finding("policies", result.summary)])
+        return result, Outcome.of(*POLICIES, [Finding("policies", result.summary)], fault="It teaches another policy")
     return result, Outcome(*POLICIES, result.passed, result.summary)
 
 

@@ -34,7 +34,7 @@ def _sections(entries: Sequence[Data]) -> dict[str, list[Data]]:
     merged: dict[tuple[str, str], Data] = {}
     for place, entry in enumerate(entries):
         for chart in entry["charts"]:
-            series = [chart["real"], *[[] for _ in entries]]
+            series: list[list] = [chart["real"], *[[] for _ in entries]]
             target = merged.setdefault((chart["section"], chart["title"]), {**chart, "series": series})
             by_label = dict(zip(chart["labels"], chart["synthetic"], strict=False))
             same = chart["labels"] == target["labels"]
