@@ -26,8 +26,7 @@ def storable(probs: np.ndarray) -> np.ndarray:
 def pack(log: Cohort) -> bytes:
     """Keeps every value exactly, and the action probabilities if they are `storable`."""
     assert log.action_probs is not None
-    codes = _to_bytes(log.action_probs)
-    arrays = {"lengths": log.lengths.astype(np.int32), "probs": np.diff(codes, axis=0, prepend=np.uint8(0)).T}
+    arrays = {"lengths": log.lengths.astype(np.int32), "probs": _to_bytes(log.action_probs)}
     for name in _stored(log.task):
         levels, places = np.unique(log.column(name), return_inverse=True)
         moves = np.diff(places, prepend=0)[_order(log.task, log.values, name)]
@@ -51,7 +50,7 @@ def unpack(content: bytes, task: Task, source: str) -> Cohort:
         moves = np.empty_like(zigzag)
         moves[_order(task, values, name)] = (zigzag >> 1) ^ -(zigzag & 1)
         values[:, task.index[name]] = arrays[f"{name}/levels"][moves.cumsum()]
-    probs = _from_bytes(arrays["probs"].cumsum(axis=1, dtype=np.uint8).T).astype(np.float32, order="C")
+    probs = _from_bytes(arrays["probs"]).astype(np.float32)
     return Cohort(task, fill_gaps(task, values, lengths), lengths, np.arange(len(lengths)), source, action_probs=probs)
 
 

@@ -30,6 +30,22 @@ def test_d3rlpy_sees_exactly_the_transitions_and_returns(ward, ward_reward, earl
     assert [episode.compute_return() for episode in dataset.episodes] == pytest.approx(found.returns()[[0, 2, 3]])
 
 
+@pytest.mark.parametrize("grown", [False, True])
+def test_batches_are_those_of_d3rlpys_own_buffer(ward, ward_reward, grown):
+    import d3rlpy
+
+    ours = ward().to_d3rlpy(ward_reward)
+    if grown:
+        ours.append_episode(ward("outcome").to_d3rlpy(ward_reward).episodes[1])
+    batches = []
+    for dataset in (ours, d3rlpy.dataset.create_infinite_replay_buffer(ours.episodes)):
+        d3rlpy.seed(1)
+        batch = dict(vars(dataset.sample_transition_batch(50)))
+        batch["transitions"] = [each.rewards_to_go.sum() for each in batch["transitions"][1:]]
+        batches.append(batch)
+    np.testing.assert_equal(*batches)
+
+
 def test_the_action_space_comes_from_the_task(ward, ward_reward):
     """The cohort uses only actions 0, 2 and 3, and its doses happen to be whole numbers."""
     info = ward().to_d3rlpy(ward_reward).dataset_info

@@ -42,7 +42,8 @@ role = "static"
 class ToySimulator:
     """A level starts uniform on (0, 1) and rises by the dose. After each step half of the patients leave.
 
-    Those who leave below 0.25 die. The clinician gives dose 0 or 1, at 3 to 1, and never dose 2.
+    Those who leave below 0.25 die. The clinician gives dose 0 or 1, at 3 to 1, never dose 2, and
+    nothing on a last row.
     """
 
     task = parse_task(TASK, "toy")
@@ -65,7 +66,7 @@ class ToySimulator:
         return self._patients(patients.keys, steps, charts.copy(), last)
 
     def _patients(self, keys, steps, charts, last):
-        return Patients(keys.copy(), steps, charts, last, np.tile([0.75, 0.25, 0], (len(keys), 1)), {})
+        return Patients(keys.copy(), steps, charts, last, np.where(last[:, None], [1, 0, 0], [0.75, 0.25, 0]), {})
 
 
 class ToyModel(Model):

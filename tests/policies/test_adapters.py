@@ -105,7 +105,9 @@ class RecurrentMaskedNetwork:
 
 def test_a_recurrent_and_masked_network(toy):
     log = collect(RecurrentMaskedNetwork(), toy(), patients=40)
-    assert np.array_equal(log.actions, (log.column("level")[log.starts] > 0.5)[log.stays])
+    expected = (log.column("level")[log.starts] > 0.5)[log.stays]
+    expected[log.ends] = False  # where the mask allows only dose 0
+    assert np.array_equal(log.actions, expected)
 
 
 def test_policies_and_datasets_import_no_learning_library():

@@ -67,8 +67,8 @@ def test_a_log_is_of_the_patients_that_a_rollout_scores_with_no_false_transition
     assert np.array_equal(found.returns(), result.returns)
     assert log.ids.tolist() == list(range(1100))
     np.testing.assert_allclose(np.diff(log.column("level"))[found.rows], found.actions)
-    np.testing.assert_allclose(log.action_probs, np.tile([0.6, 0.2, 0.2], (len(log.values), 1)))
-    assert stats.chisquare(np.bincount(log.actions), len(log.actions) * np.array([0.6, 0.2, 0.2])).pvalue > 0.001
+    np.testing.assert_allclose(found.action_probs, np.tile([0.6, 0.2, 0.2], (len(found), 1)))
+    assert stats.chisquare(np.bincount(found.actions), len(found) * np.array([0.6, 0.2, 0.2])).pvalue > 0.001
 
 
 def test_memory_follows_each_patient_as_others_leave(toy):
@@ -92,8 +92,17 @@ def test_a_policy_sees_the_datasets_stacked_observations(toy):
 def test_the_clinician_can_follow_a_log():
     log = collect("clinician", REFERENCE, patients=20)
     np.testing.assert_allclose(policy_probs("clinician", log, env=REFERENCE), log.action_probs, rtol=1e-6)
+    given = policy_probs(mix("clinician", "random", 0.5), log, clinician_probs=log.action_probs)
+    np.testing.assert_allclose(given, (log.action_probs + 1 / 24) / 2, rtol=1e-6)
+    with pytest.raises(HealthGymError, match="of shape"):
+        policy_probs("clinician", log, clinician_probs=log.action_probs[1:])
     with pytest.raises(HealthGymError, match="Pass env="):
         policy_probs("clinician", log)
+
+
+def test_a_clinician_who_follows_a_log_does_not_end_its_stays_early(toy):
+    log = collect("clinician", toy(), patients=100, seed=1)
+    assert (np.delete(policy_probs("clinician", log, env=toy()), log.ends, axis=0) == [0.75, 0.25, 0]).all()
 
 
 def test_the_mask_is_public_to_a_policy(toy):
