@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from evaluation.ope.behaviour import Calibration, estimate_behaviour
-from evaluation.ope.fitted import FittedQ, long_stays
+from evaluation.ope.fitted import RIDGE, FittedQ, long_stays
 from evaluation.ope.importance import Step, weighted_sum
 from evaluation.ope.intervals import ValueEstimate, effective_count, pooled_count
 from healthgym_env.cohort import Cohort
@@ -25,6 +25,7 @@ NAMES = {
     "fqe": "fitted Q evaluation",
 }
 MIN_PEOPLE = 4  # two for each half of a cross-fit
+SMOOTH_RIDGE = 100 * RIDGE
 RARE = 0.01  # a behaviour probability below which a model has little to go on
 MAX_RARE_SHARE = 0.1
 
@@ -73,8 +74,9 @@ def estimate_values(
 ) -> list[ValueEstimates]:
     """The estimates of several policies, which share one model of the behaviour policy.
 
-    A policy is anything that `as_policy` takes; `history` and `env` are what it needs in `policy_probs`. A return ends
-    where its stay does, for whatever reason, as in `rollout`. Stays of one row are left out.
+    A policy is anything that `as_policy` takes; `history` is how many observations it sees. Its "clinician" is that of
+    `env`, or else whoever treated the cohort. A return ends where its stay does, for whatever reason, as in `rollout`.
+    Stays of one row are left out.
     """
     if seed < 0:
         raise HealthGymError(f"The seed must be 0 or more, not {seed}.")
@@ -93,8 +95,10 @@ def estimate_values(
         patient = cohort.ids[log.stays[impossible[0]]]
         raise HealthGymError(f"{cohort.source}: patient {patient} got an action whose recorded probability is 0.")
 
+    on_rows = np.repeat(behaviour, 1 + (log.terminated | log.truncated), axis=0)  # a last row repeats the one before
+
     def estimates(policy: Any) -> ValueEstimates:
-        probs = policy_probs(policy, cohort, history, env)[log.rows]
+        probs = policy_probs(policy, cohort, history, env, on_rows if env is None else None)[log.rows]
         with np.errstate(divide="ignore"):
             log_ratios = np.log(probs[taken] / behaviour[taken])
 
@@ -103,12 +107,14 @@ def estimate_values(
                 yield log.stays[rows], log_ratios[rows], discount**step * amounts[rows]
 
         whole_stays = np.arange(len(cohort)), np.bincount(log.stays, log_ratios), returns
-        start, errors = _cross_fitted(model, probs, halves)
+        # The weights correct the doubly robust model's bias, so only its noise counts: take the quieter of two.
+        plain, smooth = (_cross_fitted(model, probs, halves, ridge) for ridge in (RIDGE, SMOOTH_RIDGE))
+        start, errors = min(plain, smooth, key=lambda fit: fit[1] @ fit[1])
         return ValueEstimates(
             wis=weighted_sum([whole_stays], people),
             pdis=weighted_sum(steps(log.rewards), people),
             dr=weighted_sum(steps(errors), people, start),
-            fqe=_fitted(model, probs, errors, rare_share=probs[behaviour < RARE].sum() / len(log)),
+            fqe=_fitted(model, probs, plain[1], rare_share=probs[behaviour < RARE].sum() / len(log)),
             logged=float(returns.mean()),
             calibration=calibration,
         )
@@ -116,11 +122,11 @@ def estimate_values(
     return [estimates(policy) for policy in policies]
 
 
-def _cross_fitted(model: FittedQ, probs: np.ndarray, halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cross_fitted(model: FittedQ, probs: np.ndarray, halves: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
     """First values (stays,) and errors (transitions,), each from a model that did not see its person."""
     row_halves = halves[model.log.stays]
-    start, errors = model.backward([probs], training=row_halves)
-    other_start, other_errors = model.backward([probs], training=~row_halves)
+    start, errors = model.backward([probs], row_halves, ridge)
+    other_start, other_errors = model.backward([probs], ~row_halves, ridge)
     return np.where(halves, other_start[:, 0], start[:, 0]), np.where(row_halves, other_errors[:, 0], errors[:, 0])
 
 

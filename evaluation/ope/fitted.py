@@ -37,7 +37,7 @@ class FittedQ:
         return self.backward(policies)[0].mean(axis=0)
 
     def backward(
-        self, policies: Sequence[np.ndarray], training: np.ndarray | None = None
+        self, policies: Sequence[np.ndarray], training: np.ndarray | None = None, ridge: float = RIDGE
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fit on all transitions, or where `training` is true.
 
@@ -51,8 +51,8 @@ class FittedQ:
             targets[self._continues[rows]] += self.discount * values
             design, actions = self._design(rows), self.log.actions[rows]
             used = slice(None) if training is None else training[rows]
-            ridge = _Ridge(design[used], actions[used], self.log.cohort.task.action_count)
-            coefficients = ridge.solve(ridge.moments(targets[used]))
+            regression = _Ridge(design[used], actions[used], self.log.cohort.task.action_count, ridge)
+            coefficients = regression.solve(regression.moments(targets[used]))
             values = np.empty_like(targets)
             for place, policy in enumerate(policies):
                 q = design @ coefficients[:, :, place].T
@@ -67,7 +67,7 @@ class FittedQ:
         for rows in self.by_step:
             design, actions = self._design(rows), self.log.actions[rows]
             wanted = (probs[rows] * arriving[:, None]).T @ design
-            coefficients = _Ridge(design, actions, probs.shape[1]).solve(wanted[:, :, None])[:, :, 0]
+            coefficients = _Ridge(design, actions, probs.shape[1], RIDGE).solve(wanted[:, :, None])[:, :, 0]
             weights[rows] = _expected(design @ coefficients.T, actions)
             arriving = weights[rows[self._continues[rows]]]
         return weights
@@ -79,11 +79,11 @@ class FittedQ:
 class _Ridge:
     """A linear model for each action, drawn towards one that all actions share. A never-logged action gets that one."""
 
-    def __init__(self, design: np.ndarray, actions: np.ndarray, action_count: int) -> None:
+    def __init__(self, design: np.ndarray, actions: np.ndarray, action_count: int, ridge: float) -> None:
         self._shape = (action_count, design.shape[1])
         self._seen, self._groups = np.unique(actions), _groups(actions)
         self._blocks = [design[group] for group in self._groups]
-        self._penalty = np.diag(np.r_[INTERCEPT_RIDGE, np.full(design.shape[1] - 1, RIDGE)])
+        self._penalty = np.diag(np.r_[INTERCEPT_RIDGE, np.full(design.shape[1] - 1, ridge)])
         grams = np.array([block.T @ block for block in self._blocks]).reshape(-1, *self._penalty.shape)
         self._inverses = np.linalg.inv(grams + self._penalty)
         self._pull = self._inverses * self._penalty.diagonal()  # how the shared model enters an action's

@@ -26,6 +26,7 @@ MIN_REAL_PEOPLE = 50
 MAX_ROWS = 1_000_000
 MAX_HOLDOUT_ROWS = 100_000
 ROLLOUT_PATIENTS = 1_000
+ROLLOUT_SEED = 1_000_000  # added to the seed, since a cohort drawn with that seed holds the very same patients
 
 
 def compare_policies(
@@ -70,7 +71,7 @@ def compare_policies(
     actions = [trained.predict(test.observations) for trained in agents]
     if simulate is None:
         values, clinician = FittedQ(test, 1.0).values(actions), float(test.returns().mean())
-        method = f"estimated by fitted Q evaluation on {len(test.cohort):,} held-out stays, which confounding can bias"
+        method = f"a rough estimate, by fitted Q on {len(test.cohort):,} held-out stays, which confounding can bias"
     else:
         values, clinician = np.array([simulate(trained) for trained in agents]), simulate("clinician")
         method = f"the mean return of {ROLLOUT_PATIENTS:,} simulated patients"
@@ -88,11 +89,13 @@ def compare_policies(
 
 def _cohorts(real: Cohort, synthetic: Cohort, holdout: Cohort | None, seed: int) -> tuple[Cohort, Cohort, Cohort]:
     """Real training stays, synthetic stays and held-out stays."""
+    if not all(isinstance(cohort, Cohort) for cohort in (real, synthetic, *([] if holdout is None else [holdout]))):
+        raise HealthGymError("Policies are compared on cohorts: use healthgym_env.read_cohort for a table or a file.")
     if not real.task.actions:
         raise HealthGymError(f"Task {real.task.name!r} has no variable with the role 'action', so it has no policies.")
     for other in (synthetic, holdout):
         if other is not None and (other.task.columns, other.task.horizon) != (real.task.columns, real.task.horizon):
-            raise HealthGymError(f"{other.source}: its task differs from that of {real.source}.")
+            raise HealthGymError(f"{other.source}: its task differs from the real cohort's. Read it with that one's.")
     if (people := len(np.unique(real.people[real.lengths > 1]))) < MIN_REAL_PEOPLE:
         raise HealthGymError(
             f"{people} real people have stays of two rows or more; comparing policies needs {MIN_REAL_PEOPLE}."
@@ -111,7 +114,7 @@ def _simulation(env: EnvLike, real: Cohort, reward: RewardLike, history: int, se
     stage = stage_of(env, **settings)
     if (stage.simulator.task.columns, stage.history) != (real.task.columns, history):
         raise HealthGymError(f"{real.source}: its task, or history={history}, is not the environment's.")
-    return lambda policy: rollout(policy, env, ROLLOUT_PATIENTS, seed, **settings).value.mean
+    return lambda policy: rollout(policy, env, ROLLOUT_PATIENTS, ROLLOUT_SEED + seed, **settings).value.mean
 
 
 def _samples(

@@ -10,7 +10,7 @@ from d3rlpy.base import LearnableConfig
 from d3rlpy.constants import ActionSpace
 from d3rlpy.dataset import BasicTransitionPicker, Episode, TransitionMiniBatch
 from d3rlpy.models import VectorEncoderFactory
-from d3rlpy.optimizers import AdamFactory, CosineAnnealingLRFactory
+from d3rlpy.optimizers import AdamWFactory, CosineAnnealingLRFactory
 from d3rlpy.preprocessing import MultiplyRewardScaler, StandardObservationScaler
 
 from evaluation.ope.features import scaling
@@ -68,7 +68,7 @@ def default_config(name: str, experience: Experience, updates: int) -> Learnable
         "batch_size": 512,
         "learning_rate": 1e-2,
         "encoder_factory": VectorEncoderFactory([64, 64]),
-        "optim_factory": AdamFactory(lr_scheduler_factory=CosineAnnealingLRFactory(updates)),
+        "optim_factory": AdamWFactory(weight_decay=0.3, lr_scheduler_factory=CosineAnnealingLRFactory(updates)),
         "observation_scaler": StandardObservationScaler(*scaling(experience.log.row_observations[rows])),
     }
     if name != "bc":

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from healthgym_env.tasks import Task
+from healthgym_env.tasks import Task, Variable
 
 _TITLES = {
     "clinicians": "Clinicians, as logged",
@@ -34,16 +34,20 @@ def draw_heatmaps(task: Task, heatmaps: dict[str, np.ndarray]) -> Figure:
         note = "" if name in ("clinicians", "real") else f"distance from the first: {distance:.2f}"
         axes.set_title(f"{_TITLES[name]}\n{note}", fontsize=10)
         axes.set_xticks(*_ticks(columns), rotation=30, ha="right", fontsize=8, parse_math=False)
-        axes.set_xlabel(" / ".join(v.name for v in across), parse_math=False)
+        axes.set_xlabel(_axis_title(across), parse_math=False)
         if len(rows) <= _MAX_LABELS and len(columns) <= _MAX_COLUMNS_NUMBERED:
             for row, column in np.argwhere(grid >= 0.0005):
                 share = grid[row, column]
                 colour = "white" if norm(share) > 0.6 else "black"
                 axes.text(column, row, f"{100 * share:.1f}", ha="center", va="center", fontsize=8, color=colour)
     panels[0].set_yticks(*_ticks(rows), fontsize=8, parse_math=False)
-    panels[0].set_ylabel(" / ".join(v.name for v in down), parse_math=False)
+    panels[0].set_ylabel(_axis_title(down), parse_math=False)
     figure.suptitle("Each action's share of the held-out rows, in %", fontsize=11)
     return figure
+
+
+def _axis_title(variables: tuple[Variable, ...]) -> str:
+    return " / ".join(f"{v.name} ({v.unit})" if v.unit else v.name for v in variables)
 
 
 def _ticks(labels: list[str]) -> tuple[range, list[str]]:

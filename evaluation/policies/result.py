@@ -152,7 +152,7 @@ class PolicyComparison:
         """Plain JSON. A ratio is None where the two real agents never disagree and the other does."""
         plain = ("agent", "seeds", "stays", "verdict", "passed", "summary", "value_method")
         measures = ("disagreement", "agreement", "heatmap_distance", "value_gap", "value")
-        found = {name: getattr(self, name) for name in plain} | {"limit": LIMIT}
+        found: dict[str, Any] = {name: getattr(self, name) for name in plain} | {"limit": LIMIT}
         found |= {name: r if np.isfinite(r := getattr(self, name)) else None for name in ("ratio", "control_ratio")}
         found |= {name: {key: _spread(part) for key, part in getattr(self, name).items()} for name in measures}
         found["value"]["clinician"] = {"mean": self.clinician_value, "sd": None}

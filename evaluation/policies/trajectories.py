@@ -20,19 +20,19 @@ def draw_trajectories(logs: Mapping[str, Cohort], variables: Sequence[str], stay
     grid = figure.subplots(len(variables) + 1, len(stays) + 1, sharex=True, sharey="row", squeeze=False)
     grid[-1, -1].remove()  # this one panel has a scale of its own
     grid[-1, -1] = figure.add_subplot(grid[-1, -1].get_subplotspec(), sharex=grid[0, 0])
-    for place, (name, log) in enumerate(logs.items()):
+    for place, (policy, log) in enumerate(logs.items()):
         colour = f"C{place}"
         for column, stay in enumerate(stays):
             rows = log.rows_of(np.array([stay]))
-            for axes, variable in zip(grid[:-1, column], variables, strict=True):
-                read = rows[log.measured(variable)[rows]]
-                axes.plot(log.steps[read], log.column(variable)[read], ".-", color=colour)
+            for axes, name in zip(grid[:-1, column], variables, strict=True):
+                read = rows[log.measured(name)[rows]]
+                axes.plot(log.steps[read], log.column(name)[read], ".-", color=colour)
             grid[-1, column].step(log.steps[rows], log.actions[rows], where="post", color=colour, alpha=0.8)
             grid[0, column].set_title(f"Patient {stay}", fontsize=10)
-        for axes, variable in zip(grid[:-1, -1], variables, strict=True):
-            _draw_quartiles(axes, log, variable, colour)
+        for axes, name in zip(grid[:-1, -1], variables, strict=True):
+            _draw_quartiles(axes, log, name, colour)
         changed = np.append(False, np.diff(log.actions) != 0) & (log.steps > 0)
-        grid[-1, -1].plot(100 * np.bincount(log.steps, changed) / np.bincount(log.steps), color=colour, label=name)
+        grid[-1, -1].plot(100 * np.bincount(log.steps, changed) / np.bincount(log.steps), color=colour, label=policy)
 
     for row, variable in zip(grid, map(task.variable, variables), strict=False):
         low, high = np.transpose([axes.dataLim.intervaly for axes in row])

@@ -16,6 +16,7 @@ from healthgym_env.simulation.hiv_reference import reference_cohort
 
 LEARNED, REFERENCE = "HealthGym-HIV-v0", "HealthGym-HIV-Reference-v0"
 SEED = 1  # the shipped model was trained on the reference patients of seed 0
+TRIAL_SEED = 2  # other patients than the agent learned from
 PREVIEW_MONTHS = 5
 MIN_PATIENTS = 100
 
@@ -67,7 +68,9 @@ def _train_agent(synthetic: Cohort, updates: int | None) -> Any:
         import_module("d3rlpy")
     agent = train_agent(synthetic, "bcq", seed=SEED, updates=updates)
     for env in (LEARNED, REFERENCE):
-        learned, clinician = (rollout(policy, env, min(len(synthetic), 1000), SEED) for policy in (agent, "clinician"))
+        learned, clinician = (
+            rollout(policy, env, min(len(synthetic), 1000), TRIAL_SEED) for policy in (agent, "clinician")
+        )
         _say(
             f"Mean return in {env}: agent {learned.value.mean:.0f}, clinician {clinician.value.mean:.0f}, "
             f"gain {learned - clinician:.0f}"
@@ -78,7 +81,9 @@ def _train_agent(synthetic: Cohort, updates: int | None) -> Any:
 def _draw_trajectories(agent: Any, path: Path) -> None:
     from evaluation.policies.trajectories import draw_trajectories
 
-    logs = {name: collect(policy, LEARNED, 300, SEED) for name, policy in (("clinician", "clinician"), ("BCQ", agent))}
+    logs = {
+        name: collect(policy, LEARNED, 300, TRIAL_SEED) for name, policy in (("clinician", "clinician"), ("BCQ", agent))
+    }
     figure = draw_trajectories(logs, ("VL", "CD4"), stays=range(3))
     figure.suptitle(f"The same synthetic patients under two policies, in {LEARNED}")
     _save(figure, path)

@@ -108,10 +108,17 @@ def test_the_estimated_behaviour_is_near_the_true_one_and_calibrated():
 def test_estimates_match_rollouts_in_the_hiv_simulator():
     env, near = "HealthGym-HIV-Reference-v0", mix("clinician", 11, 0.002)
     cohort = collect("clinician", env, 600, seed=0)
-    found, far = estimate_values(cohort, [near, "random"], env=env)
+    found, far = estimate_values(cohort, [near, "random"])
     truth = rollout(near, env, 2000, seed=1).value
     assert all(one.low < truth.high and truth.low < one.high for _, one in found.items())
     assert all(one.flagged for _, one in far.items())
+
+
+def test_the_clinician_is_whoever_treated_the_cohort_unless_an_environment_names_one():
+    unrecorded = estimate_value(replace(ward.log(200), action_probs=None), "clinician", reward=ward.reward)
+    assert (unrecorded.wis.value, unrecorded.wis.effective_patients) == pytest.approx((unrecorded.logged, 200))
+    env = "HealthGym-HIV-Reference-v0"
+    assert estimate_value(collect("random", env, 20), "clinician", env=env).wis.effective_patients < 2
 
 
 def test_stays_of_one_row_change_nothing():

@@ -105,7 +105,7 @@ def test_values_come_from_the_environment_with_the_given_reward(monkeypatch):
     monkeypatch.setattr(comparison, "ROLLOUT_PATIENTS", 20)
     env, real = "HealthGym-HIV-Reference-v0", reference_cohort(60, seed=0)
     found = compare_policies(real, real, env=env, seeds=1)
-    assert found.clinician_value == rollout("clinician", env, 20).value.mean
+    assert found.clinician_value == rollout("clinician", env, 20, comparison.ROLLOUT_SEED).value.mean
     constant = compare_policies(real, real, env=env, seeds=1, history=2, reward=lambda *_: 1.0)
     assert constant.value["synthetic"].tolist() == [59]
 
@@ -136,6 +136,7 @@ def test_it_says_why_it_cannot_run():
         "names no reward": {"synthetic": REAL, "reward": None},
         "role 'action'": {"real": passive, "synthetic": passive},
         "task differs": {"synthetic": reference_cohort(2, 0)},
+        "use healthgym_env.read_cohort": {"synthetic": "synthetic.csv"},
         "counts the repeats": {"synthetic": REAL, "seeds": 0},
         "not the environment's": {"synthetic": REAL, "env": "HealthGym-HIV-Reference-v0"},
     }.items():
