@@ -1,6 +1,6 @@
 """Does the report catch each planted fault, and leave a second real sample alone?
 
-    python benchmarks/report_faults.py faults|alarms [--data FOLDER] [--tables NAME ...] [--seeds N] [--policies]
+    python benchmarks/report_faults.py faults|columns|alarms [--data FOLDER] [--tables NAME ...] [--seeds N] [--policies]
 
 Each seed divides a table's people 2 : 2 : 1 into the real cohort, a second real sample and a holdout.
 """
@@ -8,9 +8,11 @@ Each seed divides a table's people 2 : 2 : 1 into the real cohort, a second real
 import argparse
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,37 +91,56 @@ def planted(table: Table, real: Cohort, clean: Cohort, seed: int) -> Iterator[tu
         )
 
 
+def study_faults(table: Table, real: Cohort, clean: Cohort, holdout: Cohort, **options: Any) -> Iterator[str]:
+    """Each fault must fail the right verdict, with a finding that names it."""
+    for fault, cohort, area, culprits in planted(table, real, clean, options["seed"]):
+        verdict = getattr(evaluation.evaluate(real, cohort, holdout, **options).synthetic[0], area)
+        named = any(f.large and {f.check, *f.variables} & set(culprits.split()) for f in verdict.findings)
+        yield f"{fault}: caught" if named else f"{fault}: MISSED"
+
+
+def study_columns(table: Table, real: Cohort, clean: Cohort, holdout: Cohort, **options: Any) -> Iterator[str]:
+    """Shuffle each variable in turn. One that is unrelated to all the others cannot show it."""
+    rng = np.random.default_rng(options["seed"])
+    for name in (variable.name for variable in real.task.declared if variable.name not in real.task.flag_of.values()):
+        fidelity = (
+            evaluation.evaluate(real, faults.shuffled_across(clean, [name], rng), **options).synthetic[0].fidelity
+        )
+        named = any(name in finding.variables for finding in fidelity.findings)
+        yield f"{name}: {fidelity.grade}, {'named' if named else 'not named'}"
+
+
+def study_alarms(table: Table, real: Cohort, clean: Cohort, holdout: Cohort, **options: Any) -> Iterator[str]:
+    """A second real sample should pass, and without any finding."""
+    verdicts = evaluation.evaluate(real, clean, holdout, **options).synthetic[0].verdicts.values()
+    yield "passes everything" if all(verdict.passed for verdict in verdicts) else "does not pass"
+    if findings := [finding for verdict in verdicts for finding in verdict.findings]:
+        yield f"a false alarm: {findings[0].text}"
+
+
+STUDIES = {"faults": study_faults, "columns": study_columns, "alarms": study_alarms}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["faults", "alarms"])
+    parser.add_argument("study", choices=STUDIES)
     parser.add_argument("--data", type=Path, default=os.environ.get("HEALTHGYM_OPEN_DATA"))
-    parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--policies", action="store_true", help="include the policy comparison, as a report does")
     args = parser.parse_args()
+    if args.data is None and args.tables != ["hiv"]:
+        parser.error("every table but hiv needs --data or HEALTHGYM_OPEN_DATA")
     warnings.simplefilter("ignore", healthgym_env.Notice)
     options = {"metrics": (), "agent": "tabular" if args.policies else None}
 
     for name in args.tables:
-        table, passes, alarms = TABLES[name], 0, 0
+        table, results = TABLES[name], Counter()
         for seed in range(args.seeds):
-            real, clean, holdout = thirds(table.read(args.data, seed), seed)
-            if args.study == "alarms":
-                verdicts = (
-                    evaluation.evaluate(real, clean, holdout, seed=seed, **options).synthetic[0].verdicts.values()
-                )
-                findings = [finding.text for verdict in verdicts for finding in verdict.findings]
-                passes, alarms = passes + all(verdict.passed for verdict in verdicts), alarms + bool(findings)
-                if findings:
-                    print(f"  {name}, seed {seed}: {' '.join(findings)}", flush=True)
-                continue
-            for fault, cohort, area, culprit in planted(table, real, clean, seed):
-                verdict = getattr(evaluation.evaluate(real, cohort, holdout, seed=seed, **options).synthetic[0], area)
-                named = [f.text for f in verdict.findings if f.large and {f.check, *f.variables} & set(culprit.split())]
-                result = f"caught: {named[0]}" if named else f"NOT NAMED ({verdict.grade}): {verdict.summary}"
-                print(f"{name}, {fault}: {result}", flush=True)
-        if args.study == "alarms":
-            print(f"{name}, {len(real):,} stays: {passes} of {args.seeds} pass everything; {alarms} have any finding.")
+            parts = thirds(table.read(args.data, seed), seed)
+            results.update(STUDIES[args.study](table, *parts, seed=seed, **options))
+        for result, count in results.items():
+            print(f"{name}, {len(parts[0]):,} stays, {count} of {args.seeds} seeds: {result}", flush=True)
 
 
 if __name__ == "__main__":

@@ -70,8 +70,9 @@ class Encoded:
         self.places = {variable.name: place for place, variable in enumerate(variables)}
         sources, largest = [self.task.index[name] for name in self.places], np.finfo(np.float32).max ** 0.4
         self.values = np.empty((len(variables), len(cohort.values)), dtype=np.float32)
-        for start in range(0, len(cohort.values), BLOCK):
-            self.values[:, start : start + BLOCK] = cohort.values[start : start + BLOCK].T[sources]
+        with np.errstate(over="ignore"):
+            for start in range(0, len(cohort.values), BLOCK):
+                self.values[:, start : start + BLOCK] = cohort.values[start : start + BLOCK].T[sources]
         for variable, values in zip(variables, self.values, strict=True):
             if variable.is_numeric:
                 values.clip(-largest, largest, out=values)  # so that squares stay finite

@@ -14,6 +14,7 @@ CHECKS_ALPHA = 0.007
 PREDICTION_ALPHA = 0.001  # for each of three metrics
 
 PEOPLE_TO_PASS = 50
+FEW_PEOPLE = 500  # below this, a verdict that passes says how little it could see
 FINDINGS_SHOWN = 5  # of each check
 TITLES_SHOWN = 4  # in a summary
 
@@ -158,10 +159,11 @@ def _graded(checks: Mapping[str, Outcome], people: int) -> tuple[bool | None, st
         return False, "broken", failure
     if people < PEOPLE_TO_PASS:
         return None, "incomplete", f"With fewer than {PEOPLE_TO_PASS} people a side, even a large gap could be missed."
-    if not ran:
-        return None, "incomplete", "No check could be run."
-    skipped = sum(outcome.passed is None and outcome.applicable for outcome in checks.values())
-    rest = f" {skipped} more gave no result." if skipped else ""
+    skipped = [outcome for outcome in checks.values() if outcome.passed is None and outcome.applicable]
+    if not ran or ran < len(skipped):
+        return None, "incomplete", f"Only {ran} of {ran + len(skipped)} checks gave a result."
+    rest = f" No result from: {_listed(skipped)}." if skipped else ""
+    rest += f" With {people} people a side, a moderate gap could be missed." if people < FEW_PEOPLE else ""
     if findings:
         titles = _listed([outcome for outcome in checks.values() if outcome.findings])
         return True, "small gaps", f"None of {ran} checks finds a large gap. Small ones show in: {titles}.{rest}"

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from evaluation.encoding import Features, Label, ratio, shared
+from evaluation.encoding import Features, Label, shared
 from evaluation.metrics.registry import check, metric, rises_by
 from evaluation.permutation import Contrast
 from evaluation.samples import Pair, Sample, some
@@ -39,14 +39,15 @@ class Detector:
         return auc(self.scores[1], self.scores[0])
 
     def contrast(self, pair: Pair, text: str) -> Contrast:
-        """The mean rank of each tested stay's scores. The gap between the sides is the AUC less 1/2."""
+        """Each tested stay's part in the mean rank of its side's scores. The sides differ by the AUC less 1/2."""
         pooled = np.concatenate(self.scores)
-        ranks = np.split(stats.rankdata(pooled) / len(pooled), [len(self.scores[0])])
-        means = []
+        ranks = np.split((stats.rankdata(pooled) - 0.5) / len(pooled) - 0.5, [len(self.scores[0])])
+        parts = []
         for side, stays, own in zip(pair.sides, self.stays, ranks, strict=True):
-            places = side.stays.searchsorted(stays)
-            means.append(ratio(np.bincount(places, own, len(side)), np.bincount(places, minlength=len(side)))[:, None])
-        return Contrast([Label((), text)], means[0], means[1], one_sided=True)
+            tested, cases = np.unique(stays, return_inverse=True)
+            parts.append(np.full((len(side), 1), np.nan))
+            parts[-1][side.stays.searchsorted(tested), 0] = np.bincount(cases, own) * len(tested) / len(own)
+        return Contrast([Label((), text)], parts[0], parts[1], one_sided=True)
 
     def clues(self, rng: np.random.Generator) -> dict[str, float]:
         """The features whose shuffling costs the most AUC. Whole variables are tried first, to save time."""

@@ -6,12 +6,12 @@ import numpy as np
 
 from evaluation.columns import Column, tail_bounds
 from evaluation.encoding import Encoded, Features, Label, Named, ratio, shared
-from evaluation.errors import applies_if, require
+from evaluation.errors import Unavailable, applies_if, require
 from evaluation.metrics.links import is_state
 from evaluation.metrics.registry import as_shares, check, differs_by, loses, metric, of_stays
 from evaluation.permutation import Contrast
 from evaluation.samples import Pair
-from healthgym_env.errors import Notice
+from healthgym_env.errors import HealthGymError, Notice
 from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.offline import transitions
 
@@ -122,8 +122,11 @@ def lengths_of(pair: Pair) -> list[np.ndarray]:
 
 @shared
 def _returns(encoded: Encoded) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore", category=Notice):  # a stay of one row simply has a return of 0
-        return transitions(encoded.cohort).returns()
+    try:
+        with warnings.catch_warnings(action="ignore", category=Notice):  # a stay of one row simply has a return of 0
+            return transitions(encoded.cohort).returns()
+    except HealthGymError as error:
+        raise Unavailable(f"the reward cannot be computed ({error})") from None
 
 
 def returns_of(pair: Pair) -> list[np.ndarray]:

@@ -105,12 +105,16 @@ def cluster(pair: Pair) -> float:
     return _clusterings(pair)[:, 1].mean()
 
 
+def logistic(inputs: np.ndarray, labels: np.ndarray, penalty: float = 1.0) -> LogisticRegression:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # raised if the start is the optimum
+        return LogisticRegression(C=1 / penalty, solver="newton-cholesky").fit(inputs.astype(float), labels)
+
+
 @shared
 def _propensity(pair: Pair) -> tuple[float, float]:
     """The pMSE, and what it would be by chance if rows were independent."""
     rows, is_real = _labelled(pair, "propensity")
-    rows = rows.astype(float)
-    chances = LogisticRegression(C=1e3, solver="newton-cholesky").fit(rows, is_real).predict_proba(rows)[:, 1]
+    chances = logistic(rows, is_real, penalty=1e-3).predict_proba(rows)[:, 1]
     slopes = np.linalg.matrix_rank(np.atleast_2d(np.cov(rows.T)), tol=1e-9)
     return np.mean((chances - 0.5) ** 2), max(slopes, 1) / 8 / len(rows)
 

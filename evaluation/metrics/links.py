@@ -66,7 +66,8 @@ def _links(pair: Pair, fitted: np.ndarray, actual: np.ndarray, entries: np.ndarr
     loses(0.75, of_at_least=0.1),
 )
 def links(pair: Pair) -> Contrast:
-    """The correlation of each variable with its best linear prediction from all the others in the same row."""
+    """The correlation of each variable with its best linear prediction from the others in its row. It is scaled by
+    the spread of both cohorts together, so it can pass 1."""
     encoded, vectors, flag_of = pair.real.encoded, _rows(pair), pair.task.flag_of
     varying = encoded.entries(lambda column: not column.degenerate)
     require(len(set(encoded.owners[varying])) > 1, "needs two variables that vary")

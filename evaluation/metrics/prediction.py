@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score
 
 from evaluation.columns import Column
 from evaluation.encoding import Encoded, shared
 from evaluation.errors import require
 from evaluation.metrics.detection import auc
+from evaluation.metrics.joint import logistic
 from evaluation.metrics.links import is_action, is_state, is_vital
 from evaluation.metrics.registry import metric
 from evaluation.samples import Pair, Sample, some
@@ -64,8 +65,7 @@ def _outcome_losses(pair: Pair) -> tuple[float, float]:
     def skill(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         scores = np.zeros(len(truth))
         if labels.any() and not labels.all():
-            model = LogisticRegression(solver="newton-cholesky").fit(inputs.astype(float), labels)
-            scores = model.decision_function(features)
+            scores = logistic(inputs, labels).decision_function(features)
         return np.array([auc(scores[truth], scores[~truth]), average_precision_score(truth, scores)])
 
     auroc, auprc = skill(*real) - skill(*other)

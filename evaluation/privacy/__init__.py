@@ -13,7 +13,8 @@ from evaluation.privacy.copies import find_copies
 from evaluation.privacy.overlap import refuse_overlap
 from evaluation.samples import Pair
 from evaluation.study import Study, one_thread
-from evaluation.verdicts import PEOPLE_TO_PASS, Finding, Outcome, Verdict, failure_of, findings_of
+from evaluation.summaries import summaries
+from evaluation.verdicts import FEW_PEOPLE, PEOPLE_TO_PASS, Finding, Outcome, Verdict, failure_of, findings_of
 from healthgym_env.cohort import Cohort
 
 ALPHA = 0.009
@@ -41,13 +42,27 @@ def judge_privacy(pair: Pair) -> Verdict:
     findings = findings_of(checks)
     skipped = [outcome for outcome in checks.values() if outcome.passed is None and outcome.applicable]
     if failure := failure_of(checks):
-        return Verdict(False, "leak", f"Do not release it. {failure}", checks, figures)
+        return Verdict(False, "leak", f"Do not release it. {failure}{_caveat(pair, checks)}", checks, figures)
     if skipped:
         summary = f"{len(skipped)} of {len(checks)} checks could not be run: each {skipped[0].note}."
         return Verdict(None, "incomplete", summary, checks, figures)
     ran = sum(bool(outcome.passed) for outcome in checks.values())
     trace = f" One is just detectable, within its limit. {findings[0].text}" if findings else ""
+    fewest = min(pair.real.size, pair.holdout.size if pair.holdout else 0)
+    trace += f" With {fewest} people on one side, a faint leak could be missed." if fewest < FEW_PEOPLE else ""
     return Verdict(True, "no leak found", f"All {ran} checks passed.{trace}", checks, figures)
+
+
+def _caveat(pair: Pair, checks: dict[str, Outcome]) -> str:
+    """The attacks assume a random split. A holdout from another ward or year can fail them without any leak."""
+    if not checks["exact_copies"].passed:
+        return ""
+    setting = _setting(pair)
+    members, outsiders = (summaries(side.encoded).values[side.stays] for side in (setting.members, setting.outsiders))
+    contrast = Contrast(summaries(setting.real).labels, members, outsiders)
+    if not significant_gaps({"": contrast}, setting.members, setting.outsiders, ALPHA, setting.rng)[""]:
+        return ""
+    return " The holdout itself differs from the real cohort, which can cause this: try a random split."
 
 
 def _exact_copies(pair: Pair) -> Outcome:

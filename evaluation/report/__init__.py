@@ -148,8 +148,8 @@ def _setting(study: Study, metrics: list[Metric]) -> dict[str, Any]:
 
 
 def _assess(comparison: Comparison, metrics: list[Metric], agent: AgentLike | None) -> Assessment:
+    policies, outcome = _policies(comparison, agent)  # first, so that its memory is free again for the rest
     pair, found = comparison.matched, figures(comparison, metrics)
-    policies, outcome = _policies(comparison, agent)
     fidelity, utility = judge(pair, found, {"utility": {"policies": outcome}}).values()
     privacy = judge_privacy(comparison.everyone)
     others = {metric.name: found[metric.name] for metric in metrics if metric.area == "privacy"}

@@ -16,7 +16,7 @@ from evaluation.metrics.correlations import static_taus
 from evaluation.metrics.detection import auc, stay_detector
 from evaluation.neighbours import nearest
 from evaluation.privacy.checks import true_positive_rate
-from healthgym_env import HealthGymError
+from healthgym_env import Cohort, HealthGymError
 from healthgym_env.offline import transitions
 from healthgym_env.tasks import Variable
 
@@ -172,6 +172,12 @@ def test_detector_nears_the_best_auc_and_names_the_telling_feature(table, pair_o
     detector = stay_detector(pair_of(real, other))
     assert detector.auc == pytest.approx(stats.norm.cdf(2**-0.5), abs=0.04)
     assert next(iter(detector.clues(rng))) == "x: value"
+
+
+def test_the_transition_check_tests_the_auc_that_is_shown_when_stays_differ_in_length(hiv, pair_of):
+    pair = pair_of(Cohort.concat([hiv[0].take(np.arange(100)).cut(3), hiv[2].take(np.arange(100))]), hiv[1].cut(8))
+    [(real, other)] = means_of("transition_detector", pair).values()
+    assert 0.5 + other - real == pytest.approx(METRICS["step_auc"](pair)[0])
 
 
 def test_a_model_trained_on_reversed_labels_loses_all_its_skill(table, rng):

@@ -93,6 +93,12 @@ def test_a_check_that_cannot_run_never_passes(hiv, held, reason):
     assert failed(check_privacy(real, real, holdout)) == {"exact_copies"}
 
 
+def test_a_failure_says_when_the_holdout_is_no_random_split(hiv, rng):
+    real, clean, holdout = hiv
+    assert "try a random split" in check_privacy(real, clean, holdout.cut(1)).summary
+    assert "random split" not in check_privacy(real, faults.with_noise(real, rng), holdout).summary
+
+
 def test_a_holdout_with_one_real_stay_under_another_id_is_refused(hiv):
     real, clean, holdout = hiv
     tainted = Cohort.concat([holdout, faults.renumbered(real.take(np.array([7])), 99_999)])

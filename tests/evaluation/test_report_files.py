@@ -137,6 +137,18 @@ def test_a_synthetic_cohort_that_lacks_a_variable_fails(awkward):
     assert "Failed: broken" in report.to_html()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning")
+def test_degenerate_tables_give_a_report_without_warnings(table):
+    blank, huge = (table({"x": np.full(180, value)}, steps=3) for value in (np.nan, 1e8))
+    assert "never recorded" in evaluate(blank, blank).to_html()
+    assert evaluate(huge, replace(huge, values=huge.values * [1e200, 1])).synthetic[0].fidelity.passed is False
+
+
+def test_utility_cannot_pass_on_stays_without_transitions(hiv):
+    real, clean = (cohort.take(np.arange(150)) for cohort in hiv[:2])
+    assert not evaluate(real, clean.cut(1), metrics=()).synthetic[0].utility.passed
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 def test_the_page_renders_in_chromium(saved, tmp_path):
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
