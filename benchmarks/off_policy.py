@@ -14,7 +14,8 @@ from healthgym_env import collect, load_cohort, rollout
 from healthgym_env.policies import mix
 from healthgym_env.tasks import BUILT_IN
 
-WARD_POLICIES = {"near": (0.2, 0.7, 0.5), "far": (0, 1, 0)}
+WARD_POLICIES = {"near": (0.2, 0.7, 0.5), "farther": (0.1, 0.9, 0.2), "far": (0, 1, 0)}
+FIRST_WARD_SEED = 1000  # the logs of lower seeds were used in designing the intervals
 # The share of steps on which the near policy follows the guideline: about one step a stay.
 NEAR_SHARES = {"hiv": 0.02, "hypotension": 0.02, "sepsis": 0.05}
 
@@ -26,7 +27,8 @@ def by_estimator(runs: list[ValueEstimates], field: str) -> np.ndarray:
 
 def ward_table(patients: int, seeds: int) -> None:
     policies = [ward.policy(chances) for chances in WARD_POLICIES.values()]
-    runs = [estimate_values(ward.log(patients, seed), policies, reward=ward.reward, seed=seed) for seed in range(seeds)]
+    logs = (ward.log(patients, FIRST_WARD_SEED + seed) for seed in range(seeds))
+    runs = [estimate_values(log, policies, reward=ward.reward) for log in logs]
     print(f"\nThe ward: {seeds:,} logs of {patients:,} stays.\n")
     print("| Policy | Exact | Estimator | Mean | RMS error | Coverage | Flagged |\n" + "|---" * 7 + "|")
     for place, (name, chances) in enumerate(WARD_POLICIES.items()):

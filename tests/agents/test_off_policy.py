@@ -82,6 +82,12 @@ def test_many_equal_weights_do_not_hide_that_the_log_lacks_the_policys_actions()
     assert found.pdis.effective_patients > 100 and "of the policy's paths" in found.pdis.doubts[0]
 
 
+def test_a_log_that_lacks_its_heaviest_weights_gives_no_confident_wrong_answer():
+    exact, found = ward.exact_value(FAR), [estimate(ward.log(2000, seed), FAR).wis for seed in range(20)]
+    steady = [one for one in found if one.effective_patients > 100 and abs(one.value - exact) > 1]
+    assert steady and all(one.flagged for one in steady)
+
+
 def test_one_persons_stays_do_not_count_as_independent():
     cohort = ward.log(300)
     repeated = cohort.take(np.repeat(np.arange(300), 4))
