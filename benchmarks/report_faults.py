@@ -1,6 +1,6 @@
 """Does the report catch each planted fault, and leave a second real sample alone?
 
-    python benchmarks/report_faults.py faults|columns|alarms [--data FOLDER] [--tables NAME ...] [--seeds N] [--policies]
+    python benchmarks/report_faults.py faults|columns|alarms [--data FOLDER] [--tables ...] [--seeds N] [--policies]
 
 Each seed divides a table's people 2 : 2 : 1 into the real cohort, a second real sample and a holdout.
 """

@@ -86,7 +86,7 @@ def ours(folder: Path) -> dict[str, tuple[str, float]]:
     flat = [Cohort(task, c.values[c.steps == 30][:FLAT_ROWS], ones, ids + 10**6 * n, "") for n, c in enumerate(cohorts)]
 
     def encoded() -> Any:
-        comparison = next(iter(Study(*cohorts[:2]).comparisons()))
+        comparison = next(Study(*cohorts[:2]).comparisons())
         assert comparison.matched.other.encoded.counted.any()  # the lazy parts that all metrics share
         return comparison
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from tqdm import trange
 
-from evaluation.errors import NotApplicable, Unavailable, require
+from evaluation.errors import NotApplicable, Unavailable
 from evaluation.metrics import Metric
 from evaluation.metrics.registry import Parts
 from evaluation.study import ROUNDS, Comparison
@@ -37,7 +37,7 @@ class Figure:
     value: float | None = None
     estimate: Estimate | None = None
     floor: Estimate | None = None
-    p: float | None = None  # that the estimate exceeds the floor by chance, for the metrics that join a verdict
+    p: float | None = None  # of so large a loss by chance, for the metrics that join a verdict
     unavailable: str | None = None  # why the value, or else the floor, is missing
     applicable: bool = True
     parts: dict[str, "Figure"] = field(default_factory=dict)
@@ -53,9 +53,8 @@ def figures(comparison: Comparison, metrics: Sequence[Metric]) -> dict[str, Figu
             if found[metric.name].value is None or (metric.costly and number >= ROUNDS // 2):
                 continue
             try:
-                require(
-                    all(p.real.size >= MIN_PEOPLE <= p.other.size for p in pairs), f"needs {MIN_PEOPLE} people a side"
-                )
+                for pair in pairs:
+                    pair.needs_people(MIN_PEOPLE)
                 rounds[metric.name].append([metric(pair) for pair in pairs])
             except Unavailable as reason:
                 reasons[metric.name] = f"no floor (with half the people: {reason})"

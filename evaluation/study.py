@@ -1,6 +1,6 @@
 """A real cohort, encoded once, and the samples through which a synthetic one is compared with it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
@@ -20,14 +20,7 @@ MAX_HALF = 2_000  # stays
 MIN_TEST_PEOPLE = 100
 ROUNDS = 10
 
-Cohorts = Cohort | Sequence[Cohort]
-
-
-def listed(synthetic: Cohorts) -> list[Cohort]:
-    cohorts = list(synthetic) if isinstance(synthetic, list | tuple) else [synthetic]
-    if not cohorts:
-        raise HealthGymError("Pass at least one synthetic cohort.")
-    return cohorts  # type: ignore[return-value]
+Cohorts = Cohort | list[Cohort] | tuple[Cohort, ...]
 
 
 def one_thread() -> threadpool_limits:
@@ -39,7 +32,10 @@ class Study:
     def __init__(
         self, real: Cohort, synthetic: Cohorts, holdout: Cohort | None = None, target: str | None = None, seed: int = 0
     ) -> None:
-        self.synthetic, self.target, self.seed = listed(synthetic), target, seed
+        self.synthetic = list(synthetic) if isinstance(synthetic, list | tuple) else [synthetic]
+        self.target, self.seed = target, seed
+        if not self.synthetic:
+            raise HealthGymError("Pass at least one synthetic cohort.")
         cohorts = [real, *self.synthetic, *([] if holdout is None else [holdout])]
         for cohort in cohorts:
             _check_comparable(cohort, real)
@@ -72,7 +68,7 @@ class Study:
     def all_real(self) -> tuple[Sample, Sample | None]:
         return Sample(self.real), None if self.holdout is None else Sample(self.holdout)
 
-    def comparisons(self) -> Iterable["Comparison"]:
+    def comparisons(self) -> Iterator["Comparison"]:
         """One at a time, so that many synthetic cohorts need no more working memory than one."""
         return (Comparison(self, cohort) for cohort in self.synthetic)
 

@@ -87,9 +87,8 @@ def failure_of(checks: Mapping[str, Outcome]) -> str | None:
 
 def _listed(outcomes: list[Outcome]) -> str:
     titles = [outcome.title[0].lower() + outcome.title[1:] for outcome in outcomes]
-    return ", ".join(titles[:TITLES_SHOWN]) + (
-        f" and {len(titles) - TITLES_SHOWN} more" if titles[TITLES_SHOWN:] else ""
-    )
+    more = len(titles) - TITLES_SHOWN
+    return ", ".join(titles[:TITLES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def judge(pair: Pair, figures: Mapping[str, Figure], others: Mapping[str, Mapping[str, Outcome]]) -> dict[str, Verdict]:

@@ -36,7 +36,7 @@ class Metric:
     bounds: tuple[float, float] = (0.0, np.inf)
     everyone: bool = False  # cheap enough, or important enough, to be computed on the whole cohorts
     costly: bool = False  # resampled half as often
-    limit: float | None = None  # with one it joins the verdict, which fails if it exceeds its floor by this much
+    limit: float | None = None  # makes it a loss, 0 by chance, that fails its verdict above this
 
     def __call__(self, pair: Pair) -> tuple[float, Parts]:
         result = self.compute(pair)

@@ -14,7 +14,16 @@ from evaluation.privacy.overlap import refuse_overlap
 from evaluation.samples import Pair
 from evaluation.study import Study, one_thread
 from evaluation.summaries import summaries
-from evaluation.verdicts import FEW_PEOPLE, PEOPLE_TO_PASS, Finding, Outcome, Verdict, failure_of, findings_of
+from evaluation.verdicts import (
+    FEW_PEOPLE,
+    FINDINGS_SHOWN,
+    PEOPLE_TO_PASS,
+    Finding,
+    Outcome,
+    Verdict,
+    failure_of,
+    findings_of,
+)
 from healthgym_env.cohort import Cohort
 
 ALPHA = 0.009
@@ -27,7 +36,7 @@ def check_privacy(real: Cohort, synthetic: Cohort, holdout: Cohort | None = None
     study = Study(real, [synthetic], holdout, seed=seed)
     check_holdout(study)
     with one_thread():
-        return judge_privacy(next(iter(study.comparisons())).everyone)
+        return judge_privacy(next(study.comparisons()).everyone)
 
 
 def check_holdout(study: Study) -> None:
@@ -122,10 +131,11 @@ def _findings(setting: Setting, evidence: dict[str, Evidence]) -> dict[str, list
     findings = {}
     for name, gaps in significant_gaps(contrasts, setting.outsiders, setting.members, ALPHA, setting.rng).items():
         findings[name] = [Finding(name, text) for text in evidence[name].certain]
-        for gap in gaps[:5]:
+        for gap in gaps:
             test = evidence[name].tests[contrasts[name].labels.index(gap.label)]
             text, large = f"{test.text}: {test.wording(gap.second, gap.first)}.", test.is_large(gap.second, gap.first)
             findings[name].append(Finding(name, text, large, (), gap.second - gap.first, gap.chance, float(gap.p)))
+        findings[name] = sorted(findings[name], key=lambda finding: not finding.large)[:FINDINGS_SHOWN]
     return findings
 
 

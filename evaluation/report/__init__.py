@@ -171,7 +171,7 @@ def _policies(comparison: Comparison, agent: AgentLike | None) -> tuple[PolicyCo
         reason = "it was not asked for" if agent is None else "the task has no actions with a reward"
         return None, Outcome.not_run(*POLICIES, NotApplicable(reason))
     real, synthetic = (side.encoded.cohort for side in pair.sides)
-    holdout = pair.holdout.encoded.cohort if pair.holdout else None
+    holdout = comparison.capped.holdout.encoded.cohort if comparison.capped.holdout else None
     try:
         with warnings.catch_warnings(action="ignore", category=Notice):
             result = compare_policies(real, synthetic, agent=agent, holdout=holdout, seed=comparison.study.seed)

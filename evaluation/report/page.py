@@ -48,7 +48,8 @@ def _sections(entries: Sequence[Data]) -> dict[str, list[Data]]:
 def _number(value: float | None) -> str:
     if value is None:
         return "n/a"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}" if abs(value) >= 0.01 else f"{value:z.2g}"
+    decimals = 0 if value == 0 or abs(value) >= 1000 else 3 if abs(value) >= 0.01 else 5
+    return f"{value:z,.{decimals}f}"
 
 
 def _points(values: list[float | None], top: float, width: float, height: float) -> str:

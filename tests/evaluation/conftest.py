@@ -34,4 +34,4 @@ def table():
 
 @pytest.fixture(scope="session")
 def pair_of():
-    return lambda real, other: next(iter(Study(real, other).comparisons())).everyone
+    return lambda real, other: next(Study(real, other).comparisons()).everyone
