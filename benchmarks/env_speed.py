@@ -31,7 +31,7 @@ def measure(env_id: str, seconds: float, rival: str) -> None:
     env = gym.make(env_id)
     env.reset(seed=0)
     env.step(0)
-    print(flush=True)
+    print(time.process_time(), flush=True)
 
     envs = gym.make_vec(env_id, NUM_ENVS if env_id != RIVAL else 16)  # Gymnasium's loop gains nothing from more
     envs.reset(seed=0)
@@ -47,7 +47,7 @@ def measure(env_id: str, seconds: float, rival: str) -> None:
         return len(actions)
 
     def vector() -> int:
-        # The call that only begins a new episode is no step of that patient, and is not counted.
+        # Each end is followed by a call that only begins the next episode, so one call an episode is not counted.
         return sum(int((~(step[2] | step[3])).sum()) for step in map(envs.step, batches))
 
     rates = []
@@ -72,18 +72,18 @@ def main() -> None:
     if arguments.child:
         return measure(arguments.ids[0], arguments.seconds, arguments.rival)
 
-    print(f"| Environment | First step, s | Single, steps/s | Vector of {NUM_ENVS:,}, steps/s |\n|---|---|---|---|")
+    print("| Environment | To the first step, CPU s (wall s) | Single, steps/s | Vector, steps/s |\n|---|---|---|---|")
     for env_id in [*arguments.ids, *([RIVAL] if arguments.rival else [])]:
         command = [sys.executable, __file__, env_id, "--child", f"--seconds={arguments.seconds}"]
         began = time.perf_counter()
         with subprocess.Popen([*command, f"--rival={arguments.rival}"], stdout=subprocess.PIPE) as child:
-            child.stdout.readline()
+            cpu = child.stdout.readline()
             first_step = time.perf_counter() - began
             rates = child.stdout.readline()
         if child.returncode:
             sys.exit(f"{env_id} failed.")
         single, vector = json.loads(rates)
-        print(f"| {env_id} | {first_step:.2f} | {single:,.0f} | {vector:,.0f} |", flush=True)
+        print(f"| {env_id} | {float(cpu):.2f} ({first_step:.2f}) | {single:,.0f} | {vector:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
