@@ -27,15 +27,19 @@ class Budget:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def reserve(self, seconds: float) -> None:
-        """Keep time back for work that follows the updates."""
-        self._deadline -= seconds
+    def reserve(self, share: float) -> float:
+        """Keep back a share of the time that is left, for work that follows the updates. Gives its seconds."""
+        seconds = 0.0 if self.minutes is None else share * max(self.seconds_left, 0)
+        self.extend(-seconds)
+        return seconds
+
+    def extend(self, seconds: float) -> None:
+        self._deadline += seconds
 
     def resume(self, reached: int, spent: float) -> None:
         """Go on from an earlier run that had spent a share of this budget."""
         self.reached, self._spent_before = reached, spent
-        if self.minutes is not None:
-            self.reserve(spent * self.seconds_left)
+        self.reserve(spent)
 
     def part(self, share: float) -> Budget:
         """A budget for an earlier stage: a share of the time that is left, or of the count of updates."""

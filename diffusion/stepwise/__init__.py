@@ -10,6 +10,7 @@ import torch
 
 from diffusion.budget import Budget
 from diffusion.stepwise.batches import Stays
+from diffusion.stepwise.calibration import calibrate
 from diffusion.stepwise.codebook import Codebook
 from diffusion.stepwise.export import export
 from diffusion.stepwise.layers import initialise
@@ -28,6 +29,8 @@ restore = StepwiseModel
 
 _MAX_VALIDATION_ROWS = 40_000
 _PRETRAINING_SHARE = 0.5
+_FINISHING_SHARE = 0.2  # of a time budget, for calibration and export
+_EXPORT_SECONDS = 3
 
 
 def fit(
@@ -46,7 +49,7 @@ def fit(
     if pretrain is not None and pretrain.task.columns != cohort.task.columns:
         raise HealthGymError("The cohort for pre-training must have the same variables as the main one.")
     codebook = Codebook(cohort)
-    stays = Stays(codebook, cohort)
+    stays = Stays(codebook, codebook.encode(cohort), cohort.lengths)
     resumable = (
         None
         if checkpoint is None
@@ -59,13 +62,17 @@ def fit(
             network = Network(codebook, end_log_odds(length_shares(cohort)), settings, torch.Generator(workers.device))
         initialise(network, torch.Generator().manual_seed(seed))
         trainer = Trainer(network.to(workers.device), settings, workers, seed)
+        finishing = budget.reserve(_FINISHING_SHARE)
         if pretrain is not None:
             held_out = _held_out(pretrain, settings, seed)
-            trainer.train(Stays(codebook, pretrain), held_out, budget.part(_PRETRAINING_SHARE), treatments=False)
+            earlier = Stays(codebook, codebook.encode(pretrain), pretrain.lengths)
+            trainer.train(earlier, held_out, budget.part(_PRETRAINING_SHARE), treatments=False)
         loss = trainer.train(stays, _held_out(cohort, settings, seed), budget, resumable)
 
+    budget.extend(finishing - _EXPORT_SECONDS)
+    rounds = calibrate(network, codebook, stays, settings.calibration_rounds, budget)
     file = export(network, codebook, settings)
-    file.card["held_out_loss"] = round(loss, 4)
+    file.card |= {"held_out_loss": round(loss, 4), "calibration_rounds": rounds}
     file.card["dynamics"] = (
         "learned, with declared effects" if cohort.task.effects else "learned: associations, not effects"
     )

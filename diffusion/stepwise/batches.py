@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from diffusion.stepwise.codebook import Codebook
-from healthgym_env.cohort import Cohort
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,9 @@ class Batch:
 
 
 class Stays:
-    def __init__(self, codebook: Codebook, cohort: Cohort) -> None:
-        self.rows, self.starts, self.lengths = codebook.encode(cohort), cohort.starts, cohort.lengths
+    def __init__(self, codebook: Codebook, rows: np.ndarray, lengths: np.ndarray) -> None:
+        """(rows, token columns), (stays,)"""
+        self.rows, self.lengths, self.starts = rows, lengths, np.cumsum(lengths) - lengths
         self._vocabulary = codebook.vocabulary
         self._lagged = np.array([column.variable.is_lagged for column in codebook.columns])
 

@@ -1,14 +1,12 @@
 """Draws one group of columns: a choice for each in turn, flags first, then the new numbers together."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from diffusion.stepwise.codebook import Codebook, Column
-from diffusion.stepwise.layers import Dropout, MaskedLinear, Readout, selection, table
-from diffusion.stepwise.numbers import HINTS, Numbers
+from diffusion.stepwise.layers import Dropout, Hardmax, MaskedLinear, Readout, selection, table
+from diffusion.stepwise.numbers import HINTS, Given, Numbers
 from diffusion.stepwise.settings import Settings
 from healthgym_env.models.network_noise import GUMBEL, NORMAL
 from healthgym_env.models.stepwise_simulator import FORBIDDEN
@@ -37,9 +35,9 @@ class Block(nn.Module):
         self.starts = starts = np.cumsum([0, *self.sizes])[:-1]
         self.owners = owners = np.repeat(np.arange(len(columns)), self.sizes)
         results = np.concatenate(options)
-        self.option_tokens = table(results, torch.int64)
-        self.first_options = table(starts, torch.int64)
         self.members = selection(owners, len(columns))
+        self.fixed_tokens = table(self.members.T.numpy() * results.clip(min=0)[:, None])
+        self.keeps = table(self.members.T.numpy() * (results == _KEEP)[:, None])
         self.initial = table(initial[None], torch.int64)
 
         token_options = np.zeros(len(vocabulary.values), dtype=int)
@@ -65,18 +63,22 @@ class Block(nn.Module):
         self.closed_gates = table(gate_tokens, torch.int64)
 
         self.logits = Readout(context, len(results))
+        self.coupling = Readout(context, len(columns))  # how much the earlier choices count, in this context
         self.earlier = MaskedLinear(owners[:, None] < owners)
         self.option_ids = table(np.arange(len(results)))
         self.numeric = numeric = [index for index, column in enumerate(columns) if column.slots is not None]
         self.numbers = None
         if numeric:
             chosen = [columns[index] for index in numeric]
-            self.numbers = Numbers(chosen, firsts[numeric], context + len(results), settings, dropout)
-            self.numeric_places = table(numeric, torch.int64)
-            self.number_of = table(
-                np.searchsorted(numeric, range(len(columns))).clip(max=len(numeric) - 1), torch.int64
+            self.numbers = Numbers(
+                chosen, firsts[numeric], codebook.mixings[group], context, len(results), settings, dropout
             )
-            self.option_classes = table(_classes_of(results, owners, numeric), torch.int64)
+            self.numeric_places = table(numeric, torch.int64)
+            self.numeric_columns = selection(numeric, len(columns))
+            # Classes are counted over the block's numbers. An option that draws nothing borrows its column's last.
+            own = owners[:, None] == np.array(numeric)
+            self.option_classes = table(own * (np.cumsum(results == _DRAW) - 1)[:, None])
+            self.option_draws = table(own * (results == _DRAW)[:, None])
             self.draws = table(results == _DRAW)
 
     @property
@@ -98,34 +100,27 @@ class Block(nn.Module):
         choices = self.choices(previous, tokens)
         chosen = self._one_hot(choices)
         logits, number_hints = self._logits(context, previous, hints)
-        logits = (logits + chosen @ (self.earlier.matrix() + self.rules)).clamp(-70, 70)
+        logits = (logits + chosen @ (self.earlier.matrix() + self.rules) * self._coupling(context)).clamp(-70, 70)
         loss = (logits.exp() @ self.members.T).log().sum(1) - (logits * chosen).sum(1)
         if self.numbers is None:
             return loss
-        inputs = self._number_inputs(context, number_hints, previous, choices, chosen)
-        return loss + self.numbers.loss(*inputs, tokens[:, self.numeric_places])
+        given = self._given(context, number_hints, previous, chosen)
+        return loss + self.numbers.loss(given, tokens[:, self.numeric_places])
 
     def forward(self, context: Tensor, previous: Tensor, noise: Tensor, hints: Tensor | None = None) -> Tensor:
         """The drawn tokens. Noise is (rows, noise_kinds)."""
         count = len(self.owners)
         logits, number_hints = self._logits(context, previous, hints)
-        logits = logits + noise[:, :count]
-        influence, picks = self.earlier.matrix() + self.rules, []
-        for start, size in zip(self.starts.tolist(), self.sizes, strict=True):
-            if start + size < count:
-                own, logits = logits.split([size, count - start - size], 1)
-                pick = own.argmax(1)
-                logits = logits + influence[start : start + size, start + size :][pick]
-            else:
-                pick = logits.argmax(1)
-            picks.append(pick)
-        choices = torch.stack(picks, 1) + self.first_options
-        results = self.option_tokens[choices]
-        tokens = torch.where(results == _KEEP, previous, results)
-        if self.numbers is None:
-            return tokens
-        inputs = self._number_inputs(context, number_hints, previous, choices, self._one_hot(choices))
-        return torch.where(results == _DRAW, self.numbers(*inputs, noise[:, count:])[:, self.number_of], tokens)
+        first, *rest = ((logits + noise[:, :count]) / self._coupling(context)).split(self.sizes, 1)
+        influence, chosen = self.earlier.matrix() + self.rules, Hardmax.apply(first)
+        for start, size, own in zip(self.starts[1:].tolist(), self.sizes[1:], rest, strict=True):
+            own = torch.addmm(own, chosen, influence[:start, start : start + size])
+            chosen = torch.cat([chosen, Hardmax.apply(own)], 1)
+        tokens = torch.addmm((chosen @ self.keeps) * previous.float(), chosen, self.fixed_tokens)
+        if self.numbers is not None:
+            given = self._given(context, number_hints, previous, chosen)
+            tokens = torch.addmm(tokens, self.numbers(given, noise[:, count:]) * given.drawn, self.numeric_columns.T)
+        return tokens.long()
 
     def _logits(self, context: Tensor, previous: Tensor, hints: Tensor | None) -> tuple[Tensor, Tensor | None]:
         logits, count = self.logits(context), len(self.owners)
@@ -133,15 +128,15 @@ class Block(nn.Module):
             logits = logits + FORBIDDEN * (previous.float() @ self.members == self.sticky_tokens).float()
         return (logits, None) if hints is None else (logits + hints[:, :count], hints[:, count:])
 
+    def _coupling(self, context: Tensor) -> Tensor:
+        return self.coupling(context).tanh().exp() @ self.members
+
     def _one_hot(self, choices: Tensor) -> Tensor:
         return (choices.float() @ self.members == self.option_ids).float()
 
-    def _number_inputs(
-        self, context: Tensor, hints: Tensor | None, previous: Tensor, choices: Tensor, chosen: Tensor
-    ) -> tuple[Tensor, Tensor | None, Tensor, Tensor, Tensor]:
-        own = choices[:, self.numeric_places]
-        previous = previous[:, self.numeric_places]
-        return torch.cat([context, chosen], 1), hints, previous, self.option_classes[own], self.draws[own]
+    def _given(self, context: Tensor, hints: Tensor | None, previous: Tensor, chosen: Tensor) -> Given:
+        previous, classes = (previous.float() @ self.numeric_columns).long(), (chosen @ self.option_classes).long()
+        return Given(context, chosen, hints, previous, classes, chosen @ self.option_draws)
 
 
 def _changes(group: str) -> bool:
@@ -151,8 +146,3 @@ def _changes(group: str) -> bool:
 def _options(column: Column, first: int, initial: int, repeats: bool, gated: bool) -> list[int]:
     classes = list(first + column.classes) if column.slots is None else [_DRAW] * column.class_count
     return classes + [_KEEP] * repeats + [_KEEP if column.variable.carries else initial] * gated
-
-
-def _classes_of(results: np.ndarray, owners: np.ndarray, numeric: Sequence[int]) -> np.ndarray:
-    """Each option's class, counted over the block's numbers. One that draws nothing borrows its column's last."""
-    return np.where(np.isin(owners, numeric), np.cumsum(results == _DRAW) - 1, 0)

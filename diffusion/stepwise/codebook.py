@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit
 
 from diffusion.blurring import blur, is_multiple, nearest, recording_grid
+from diffusion.stepwise.mixing import noise_mixing
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import notify
 from healthgym_env.limits import MIN_PEOPLE
@@ -14,7 +15,9 @@ from healthgym_env.models.vocabulary import GROUPS, Vocabulary
 from healthgym_env.tasks import Variable
 
 SLOTS = 4096  # equally likely quantiles in each class of numbers
+SCORE_SCALE = 3**0.5 / np.pi  # gives the log-odds of a rank unit variance
 _MAX_ROUNDINGS = 3
+_MIXING_ROWS = 50_000
 _ROUNDING_EXCESS = 0.08  # share of values, beyond chance, that makes rounding a habit
 _SPIKE_SHARE = 0.2
 _CARRY_TOLERANCE = 0.01
@@ -28,7 +31,7 @@ class Column:
     group: str
     values: np.ndarray  # (tokens,)
     classes: np.ndarray  # (tokens,)
-    scores: np.ndarray | None = None  # (tokens,) normal scores, where the values have an order
+    scores: np.ndarray | None = None  # (tokens,) scaled log-odds of each one's rank, where the values have an order
     slots: np.ndarray | None = None  # (classes, SLOTS) the token at each quantile, for numbers
     is_flag: bool = False
     gate: str | None = None  # the flag whose 0 means that nothing is drawn
@@ -61,7 +64,11 @@ class Codebook:
                     columns.append(self._numbers(cohort, variable, group, gate))
                 else:
                     columns.append(_levels(variable, group, variable.name in task.flag_of.values(), gate))
+        flags = [column.variable for column in columns if column.is_flag]
+        self.restlessness = {flag.name: _is_fresh(cohort, flag).mean() for flag in flags}
         self.columns = sorted(columns, key=lambda column: (GROUPS.index(column.group), not column.is_flag))
+        numbers = {group: [c for c in self.columns if c.group == group and c.slots is not None] for group in GROUPS}
+        self.mixings = {group: self._mixing(cohort, own) for group, own in numbers.items() if own}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -85,6 +92,15 @@ class Codebook:
                     values = np.where(seen[place] == values, blurred[place], values)
             tokens[:, index] = self.vocabulary.encode_column(index, values)
         return tokens
+
+    def _mixing(self, cohort: Cohort, columns: list[Column]) -> np.ndarray:
+        rows = slice(None, None, 1 + len(cohort.values) // _MIXING_ROWS)
+        changes = np.zeros((len(cohort.values[rows]), len(columns)))
+        for index, column in enumerate(columns):
+            now, before = cohort.column(column.variable.name)[rows], _previous(cohort, column.variable)[rows]
+            score, earlier = (np.interp(values, column.values, column.scores) for values in (now, before))  # type: ignore[arg-type]
+            changes[:, index] = (now != before) * (score - earlier * (before != column.variable.initial))
+        return noise_mixing(changes)
 
     def _numbers(self, cohort: Cohort, variable: Variable, group: str, gate: str | None) -> Column:
         fresh = _is_fresh(cohort, variable) & (gate is None or cohort.measured(variable.name))
@@ -115,7 +131,7 @@ class Codebook:
         seen, first = np.unique(values, return_index=True)
         self._blurred[variable.name] = (seen, np.where(seen == variable.initial, seen, blurred[first]))
         counts = np.bincount(np.searchsorted(kept, blurred), minlength=len(kept)) + 1e-3
-        scores = ndtri((np.cumsum(counts) - counts / 2) / counts.sum()).clip(-4, 4)
+        scores = SCORE_SCALE * logit((np.cumsum(counts) - counts / 2) / counts.sum()).clip(-4, 4)
         return Column(variable, group, kept, token_classes, scores, slots, gate=gate)
 
 

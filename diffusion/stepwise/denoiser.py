@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diffusion.stepwise.layers import Readout, table
+from diffusion.stepwise.layers import Dropout, Readout, table
 
 _FREQUENCIES = (1.0, 2.0, 4.0, 8.0)
 
@@ -23,11 +24,12 @@ def solve(velocity: Callable[[Tensor, float], Tensor], x: Tensor, passes: int) -
 
 
 class Denoiser(nn.Module):
-    """Predicts the velocity dx/dt. Untrained it predicts 0, which is exact for standard normal data."""
+    """Predicts the velocity dx/dt. Untrained it predicts 0, which is exact for data that is like the noise."""
 
-    def __init__(self, numbers: int, context: int, width: int, passes: int) -> None:
+    def __init__(self, mixing: np.ndarray, context: int, width: int, passes: int, dropout: Dropout) -> None:
         super().__init__()
-        self.passes = passes
+        self.passes, self.dropout = passes, dropout
+        self.mixing, numbers = table(mixing), len(mixing)
         self.frequencies = table([_FREQUENCIES])
         self.given = nn.Linear(context, width)
         self.time = nn.Linear(2 * len(_FREQUENCIES), width)
@@ -35,12 +37,13 @@ class Denoiser(nn.Module):
         self.middle = nn.Linear(width, width)
         self.out = Readout(width, numbers)
 
-    def loss(self, context: Tensor, x: Tensor, drawn: Tensor, generator: torch.Generator) -> Tensor:
+    def loss(self, context: Tensor, x: Tensor, drawn: Tensor) -> Tensor:
         """(rows, context), (rows, numbers), (rows, numbers) 1 where a number is drawn -> (rows,)"""
+        generator = self.dropout.generator
         t = torch.rand(len(x), 1, generator=generator, device=x.device) * (math.pi / 2)
-        noise = torch.randn(x.shape, generator=generator, device=x.device)
+        noise = torch.randn(x.shape, generator=generator, device=x.device) @ self.mixing
         noisy, target = t.cos() * x + t.sin() * noise, t.cos() * noise - t.sin() * x
-        predicted = self._velocity(self.given(context), noisy * drawn, self._embed(t))
+        predicted = self._velocity(self.given(self.dropout(context)), noisy * drawn, self._embed(t))
         return ((predicted - target).square() * drawn).sum(1)
 
     def forward(self, context: Tensor, noise: Tensor, drawn: Tensor) -> Tensor:
@@ -49,11 +52,11 @@ class Denoiser(nn.Module):
         def velocity(x: Tensor, t: float) -> Tensor:
             return self._velocity(given, x * drawn, self._embed(torch.full((1, 1), t)))
 
-        return solve(velocity, noise, self.passes)
+        return solve(velocity, noise @ self.mixing, self.passes)
 
     def _embed(self, t: Tensor) -> Tensor:
         return self.time(torch.cat([(t * self.frequencies).sin(), (t * self.frequencies).cos()], 1))
 
     def _velocity(self, given: Tensor, x: Tensor, time: Tensor) -> Tensor:
         hidden = torch.addmm(given, x, self.noisy.weight.T) + time
-        return self.out(self.middle(hidden.relu()).relu())
+        return self.out(self.dropout(self.middle(hidden.relu()).relu()))

@@ -1,5 +1,7 @@
 """Small parts that the network is built from."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -16,6 +18,18 @@ def table(values: ArrayLike, dtype: torch.dtype = torch.float32) -> Tensor:
 def selection(sources: ArrayLike, count: int) -> Tensor:
     """A matrix whose product picks the given columns out of `count`; quicker than indexing, in torch and ONNX."""
     return table(np.arange(count)[:, None] == np.asarray(sources, dtype=int))
+
+
+class Hardmax(torch.autograd.Function):
+    """1 at each row's largest entry and 0 elsewhere, exported as ONNX's one node for that."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor) -> Tensor:
+        return torch.zeros_like(logits).scatter(1, logits.argmax(1, keepdim=True), 1.0)
+
+    @staticmethod
+    def symbolic(graph: Any, logits: Any) -> Any:
+        return graph.op("Hardmax", logits).setType(logits.type())
 
 
 class Readout(nn.Linear):

@@ -46,18 +46,22 @@ class Network(nn.Module):
         self.action_strides = table(strides, torch.int64)
         self.action_firsts = table(vocabulary.firsts[self.spans["action"]], torch.int64)
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Each part's loss, summed over the batch."""
+    def losses(self, batch: Batch, weights: Tensor | None = None) -> dict[str, Tensor]:
+        """Each part's loss, summed over the batch; `weights` (stays,) scales each stay's share."""
         summary, hints = self.history.of_stays(batch.tokens[:-1, :, self.read_span], batch.places)
-        summary, current, following = self.dropout(summary), batch.current, batch.following
+        current, following = batch.current, batch.following
         # The first `batch.stays` rows are admissions, and the last as many end a stay.
         logged, continuing, ending = slice(batch.stays, None), slice(0, -batch.stays), slice(-batch.stays, None)
+        losses = {}
 
-        def block_loss(group: str, context: Tensor, rows: slice, hints: Tensor | None = None) -> Tensor:
-            block = self.blocks[group]
-            once = group in ("static", "outcome")
-            previous = block.initial.expand(len(context), -1) if once else current[rows, block.span]
-            return block.loss(context, previous, following[rows, block.span], hints).sum()
+        def add(name: str, rows: slice, loss: Tensor) -> None:
+            losses[name] = loss.sum() if weights is None else loss @ weights[batch.places[rows] % batch.stays]
+
+        def add_block(group: str, rows: slice, context: Tensor, hints: Tensor | None = None) -> None:
+            if block := self.blocks.get(group):
+                once = group in ("static", "outcome")
+                previous = block.initial.expand(len(context), -1) if once else current[rows, block.span]
+                add(group, rows, block.loss(context, previous, following[rows, block.span], hints))
 
         last = torch.zeros_like(summary[logged, :1])
         last[ending] = 1
@@ -65,24 +69,19 @@ class Network(nn.Module):
             self.end(summary[logged])
             + self.end_log_odds[batch.steps[logged].clamp(max=len(self.end_log_odds) - 1), None]
         )
-        losses = {"end": nn.functional.binary_cross_entropy_with_logits(end, last, reduction="sum")}
+        add("end", logged, nn.functional.binary_cross_entropy_with_logits(end, last, reduction="none")[:, 0])
+        actions = following[logged, self.spans["action"]]
         if self.action_variables:
-            actions = ((following[logged, self.spans["action"]] - self.action_firsts) * self.action_strides).sum(1)
             logits = self._clinician_logits(summary[logged], last, current[logged])
-            losses["action"] = nn.functional.cross_entropy(logits, actions, reduction="sum")
-        if "static" in self.blocks:
-            losses["static"] = block_loss("static", summary.new_zeros(batch.stays, 1), ending)
+            ids = ((actions - self.action_firsts) * self.action_strides).sum(1)
+            add("action", logged, nn.functional.cross_entropy(logits, ids, reduction="none"))
         if "treatment" in self.blocks:
-            acted = self._acted(summary[logged], following[logged, self.spans["action"]], current[logged])
-            losses["treatment"] = block_loss("treatment", acted, logged)
-        treated = self._treated(summary, following[:, self.given_treatment.span], current)
-        if "dose" in self.blocks:
-            losses["dose"] = block_loss("dose", treated[logged], logged)
-        if "observed" in self.blocks:
-            context = self._respond(summary[continuing], treated[continuing])
-            losses["observed"] = block_loss("observed", context, continuing, hints[continuing])
-        if "outcome" in self.blocks:
-            losses["outcome"] = block_loss("outcome", summary[ending], ending)
+            add_block("treatment", logged, self._acted(summary[logged], actions, current[logged]))
+        treated = self.given_treatment(summary, following[:, self.given_treatment.span], current)
+        add_block("static", ending, summary.new_zeros(batch.stays, 1))
+        add_block("dose", logged, treated[logged])
+        add_block("observed", continuing, self._respond(summary[continuing], treated[continuing]), hints[continuing])
+        add_block("outcome", ending, summary[ending])
         return losses
 
     def read(self, tokens: Tensor, previous: Tensor, memory: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
@@ -107,12 +106,12 @@ class Network(nn.Module):
             parts.append(torch.where(ticks == 0, before, drawn))  # nothing is given before the first row
         if "observed" in self.blocks:
             block = self.blocks["observed"]
-            context = self._respond(summary, self._treated(summary, torch.cat(parts[1:], 1), previous))
+            context = self._respond(summary, self.given_treatment(summary, torch.cat(parts[1:], 1), previous))
             parts.append(block(context, previous[:, block.span], noise[:, used : used + len(block.noise_kinds)], hints))
         return torch.cat(parts, 1)
 
     def dose(self, doses: Tensor, context: Tensor, previous: Tensor, tokens: Tensor, noise: Tensor) -> Tensor:
-        treated = self._treated(context[:, : self.width], tokens[:, self.given_treatment.span], previous)
+        treated = self.given_treatment(context[:, : self.width], tokens[:, self.given_treatment.span], previous)
         return self.blocks["dose"](treated, doses, noise)
 
     def outcome(self, context: Tensor, noise: Tensor) -> Tensor:
@@ -132,9 +131,6 @@ class Network(nn.Module):
 
     def _acted(self, summary: Tensor, actions: Tensor, previous: Tensor) -> Tensor:
         return self.act(self.given_action(summary, actions, previous)).relu()
-
-    def _treated(self, summary: Tensor, treatments: Tensor, previous: Tensor) -> Tensor:
-        return self.given_treatment(summary, treatments, previous)
 
     def _respond(self, summary: Tensor, treated: Tensor) -> Tensor:
         return summary + self.dropout(self.respond(treated).relu())

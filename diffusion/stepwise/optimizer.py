@@ -1,9 +1,16 @@
 """Muon for the hidden matrices and AdamW for the rest. torch's own Muon uses bfloat16, which many CPUs are slow at."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
+from diffusion.stepwise.layers import MaskedLinear, Readout
+
 _MOMENTUM, _SQUARES = 0.95, 0.99
+_DIRECT_SPEED = 5  # weights that are log-odds themselves have far to go
+_LIGHT_DECAY = 0.05
+_TYPICAL_ROWS, _MOST_SCARCITY = 130_000, 8
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
@@ -22,17 +29,26 @@ def orthogonalise(matrix: Tensor, steps: int = 5) -> Tensor:
 class Optimizer:
     """Keeps every weight in one flat tensor, so that averaging, sharing and saving them are single operations."""
 
-    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+    def __init__(self, network: nn.Module, weight_decay: float, rows: int) -> None:
         self._parameters = list(network.parameters())
-        self._decay = weight_decay
+        # The fewer the rows, the sooner they are learned by heart, and the harder the weights are held back.
+        scarcity = min((_TYPICAL_ROWS / rows) ** 0.5, _MOST_SCARCITY)
+        self._decay = weight_decay * scarcity
         self.weights = nn.utils.parameters_to_vector(self._parameters).detach()
         nn.utils.vector_to_parameters(self.weights, self._parameters)
         self.momentum, self.squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         hidden = [module for module in network.modules() if type(module) in (nn.Linear, nn.LSTM)]
-        self._matrices = {weight for module in hidden for weight in module.parameters() if weight.ndim == 2}
-        self._matrices = {weight for weight in self._matrices if min(weight.shape) >= 16}
-        self._decayed = torch.cat(
-            [torch.full_like(p, 1 if p in self._matrices else 0.05 * (p.ndim == 2)).flatten() for p in self._parameters]
+        weights = [weight for module in hidden for weight in module.parameters()]
+        self._matrices = {weight for weight in weights if weight.ndim == 2 and min(weight.shape) >= 16}
+        direct = {module.weight for module in network.modules() if isinstance(module, MaskedLinear)}
+        direct |= {module.bias for module in network.modules() if isinstance(module, Readout)}
+
+        def spread(value_of: Callable[[nn.Parameter], float]) -> Tensor:
+            return torch.cat([torch.full_like(weight, value_of(weight)).flatten() for weight in self._parameters])
+
+        self._speeds = spread(lambda weight: _DIRECT_SPEED if weight in direct else 1)
+        self._decayed = spread(
+            lambda weight: 1 if weight in self._matrices else _LIGHT_DECAY * scarcity * (weight.ndim == 2)
         )
 
     def gradient(self, loss: Tensor) -> Tensor:
@@ -52,4 +68,6 @@ class Optimizer:
             if parameter in self._matrices:
                 # This factor gives the update AdamW's usual size, so that one rate serves both.
                 part.copy_(orthogonalise(direction.view_as(parameter)).flatten() * 0.2 * max(parameter.shape) ** 0.5)
-        self.weights.sub_(change.addcmul_(self.weights, self._decayed, value=self._decay), alpha=rate)
+        self.weights.sub_(
+            change.mul_(self._speeds).addcmul_(self.weights, self._decayed, value=self._decay), alpha=rate
+        )

@@ -52,7 +52,6 @@ class Checkpoint:
 class Trainer:
     def __init__(self, network: Network, settings: Settings, workers: Workers, seed: int) -> None:
         self.network, self.settings, self.workers, self.seed = network, settings, workers, seed
-        self.optimizer = Optimizer(network, settings.weight_decay)
 
     def train(
         self,
@@ -63,11 +62,12 @@ class Trainer:
         treatments: bool = True,
     ) -> float:
         """Leave the network with its best averaged weights, and give their loss a row on the `held_out` stays."""
-        optimizer, settings, workers = self.optimizer, self.settings, self.workers
+        settings, workers = self.settings, self.workers
         training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         total_rows = int(stays.lengths[training].sum()) + len(training)
         rows = min(settings.batch_rows, max(total_rows // 8, 64))
         epoch = max(1, total_rows // (rows * workers.count))
+        optimizer = self.optimizer = Optimizer(self.network, settings.weight_decay, total_rows)
         check_every = int(np.clip(2 * epoch, 25, 500))
 
         average, best = optimizer.weights.clone(), optimizer.weights.clone()
@@ -104,8 +104,7 @@ class Trainer:
                 checkpoint.save(state)
                 saved_at = time.monotonic()
         check(budget.reached)
-        for tensor, value in ((optimizer.weights, best), (optimizer.momentum, 0), (optimizer.squares, 0)):
-            tensor[:] = value
+        optimizer.weights.copy_(best)
         return float(progress[3])
 
     @torch.no_grad()

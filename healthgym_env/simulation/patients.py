@@ -42,7 +42,8 @@ class Patients:
 class Simulator(Protocol):
     """Holds no patient state, changes no argument, and survives pickling. Its noise streams are 0 to 63."""
 
-    task: Task
+    @property
+    def task(self) -> Task: ...
 
     def start(self, keys: np.ndarray, charts: np.ndarray | None = None) -> Patients:
         """Patients at step 0: drawn, or with the given first charts."""
