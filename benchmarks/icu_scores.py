@@ -11,7 +11,6 @@ from healthgym_env.cohort import Cohort
 from healthgym_env.models import Model
 
 PATIENTS = 4000
-PRESSURES = {"hypotension": ("systolic_bp", "MAP", "diastolic_bp"), "sepsis": ("SysBP", "MeanBP", "DiaBP")}
 
 Scores = dict[str, float]
 
@@ -38,13 +37,13 @@ def description(cohort: Cohort) -> Scores:
     low, high = np.array([variable.bounds for variable in task.declared]).T
     values = cohort.values[:, : len(task.declared)]
     totals = values[:, [variable.total_of is not None for variable in task.declared]]
-    measured = np.all([cohort.measured(name) for name in PRESSURES[task.name]], axis=0)
-    pressures = np.array([cohort.column(name)[measured] for name in PRESSURES[task.name]])
+    measured = np.all([cohort.measured(name) for name in task.rising], axis=0)
+    pressures = np.array([cohort.column(name)[measured] for name in task.rising])
     found = {
         "Rows a stay": cohort.lengths.mean(),
         **{f"Rows with any {v.name}, %": 100 * np.mean(cohort.column(v.name) > 0) for v in task.actions},
         "Values outside their range": np.sum((values < low) | (values > high)),
-        "Measured pressures out of order, %": 100 * np.mean((np.diff(pressures, axis=0) > 0).any(axis=0)),
+        "Measured pressures out of order, %": 100 * np.mean((np.diff(pressures, axis=0) < 0).any(axis=0)),
     }
     if "Died" in task.index:
         found["Running totals that fall"] = np.sum(np.diff(totals, axis=0)[cohort.steps[1:] > 0] < 0)

@@ -10,6 +10,7 @@ import numpy as np
 from healthgym_env.models.network_noise import NetworkNoise
 from healthgym_env.models.runtime import Graph
 from healthgym_env.models.vocabulary import Vocabulary
+from healthgym_env.simulation.order import Order
 from healthgym_env.simulation.patients import Patients
 from healthgym_env.simulation.totals import Totals
 from healthgym_env.tasks import Task
@@ -110,6 +111,7 @@ class StepwiseSimulator:
         rows, columns = changed.nonzero()
         charts = before.charts.copy()
         charts[rows, self._history_places[columns]] = self.vocabulary.values[tokens[changed]]
+        self._order.sort(charts)
         return charts
 
     def _tokens_of(self, charts: np.ndarray, before: Patients) -> np.ndarray:
@@ -178,6 +180,10 @@ class StepwiseSimulator:
                 recorded = int(vocabulary.encode_column(flag, np.ones(1))[0])
                 rules.append((action, flag, recorded, None if variable.carries else int(vocabulary.initial[action])))
         return rules
+
+    @cached_property
+    def _order(self) -> Order:
+        return Order(self.task)
 
     @cached_property
     def _totals(self) -> Totals:

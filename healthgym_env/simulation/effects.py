@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from healthgym_env.simulation.noise import choose, uniform
+from healthgym_env.simulation.order import Order
 from healthgym_env.simulation.patients import Patients, Simulator
 from healthgym_env.simulation.totals import Totals
 from healthgym_env.tasks import Task
@@ -30,7 +31,7 @@ class DeclaredEffects:
         task, effects = self.task, self.task.effects
         self._doses = task.places("action")
         self._dose_flags = [task.index[task.flag_of[variable.name]] for variable in task.actions]
-        self._totals = Totals(task)
+        self._order, self._totals = Order(task), Totals(task)
 
         rows = np.tile(task.initial_chart, (task.action_count, 1))
         rows[:, self._doses] = task.action_values
@@ -74,6 +75,7 @@ class DeclaredEffects:
         charts[:, self._dose_flags] = 1
         for reading in self._readings:
             reading.move(charts, shown.charts, shifts)
+        self._order.sort(charts)
         self._totals.carry(shown.charts, charts)
         return _joined(natural, self._reader.advance(shown, actions, charts), shifts)
 

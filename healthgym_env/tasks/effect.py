@@ -34,7 +34,7 @@ class Effect(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         variables = {variable.name: variable for variable in task.declared}
         if unknown := [name for name in (self.cause, self.target, *self.moves_with) if name not in variables]:
             return f"the task has no variable {unknown[0]!r}"
-        readings = {v.name for v in task.declared if v.role == "observed" and v.is_numeric and not v.is_lagged}
+        readings = {v.name for v in task.declared if v.is_reading}
         shifted = readings & {name for effect in task.effects for name in (effect.target, *effect.moves_with)}
         target = variables[self.target]
         if variables[self.cause].role != "action" and self.cause not in shifted:

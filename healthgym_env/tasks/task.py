@@ -40,6 +40,7 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     quasi_identifiers: tuple[str, ...] = ()
     observe_blanks: tuple[str, ...] | None = None  # whose derived flags an agent sees; None: all
     count_readings: tuple[str, ...] = ()  # for a reward that asks whether these were ever measured
+    rising: tuple[str, ...] = ()  # readings that, when measured together, never fall from one to the next
     reward: RewardChoice | None = None
     variables: tuple[Variable, ...]
     effects: tuple[Effect, ...] = ()

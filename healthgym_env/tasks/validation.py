@@ -30,6 +30,9 @@ def problems(task: Task) -> Iterator[str]:
     if task.action_count > limits.MAX_ACTIONS:
         names = [variable.name for variable in task.actions]
         yield f"the levels of {names} combine to more than the limit of {limits.MAX_ACTIONS:,} actions"
+    ranges = [by_name[name].range for name in task.rising if name in by_name and by_name[name].range]
+    if any(list(ends) != sorted(ends) for ends in zip(*ranges, strict=True)):
+        yield "the ranges of the `rising` variables must not fall from one to the next"
     for effect in task.effects:
         if problem := effect.problem(task):
             yield f"the effect of {effect.cause!r} on {effect.target!r}: {problem}"
@@ -127,6 +130,7 @@ def _name_problems(task: Task) -> Iterator[str]:
         "quasi_identifiers": (task.quasi_identifiers, declared),
         "observe_blanks": (task.observe_blanks or (), declared),
         "count_readings": (task.count_readings, list(task.flag_of)),
+        "rising": (task.rising, [v.name for v in task.declared if v.is_reading]),
     }
     for field, (names, allowed) in lists.items():
         if unknown := sorted(set(names) - set(allowed)) or _repeated(names):

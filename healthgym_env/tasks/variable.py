@@ -50,6 +50,11 @@ class Variable(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
         return self.is_treatment or self.total_of is not None
 
     @property
+    def is_reading(self) -> bool:
+        """Whether it is a number that is measured on the patient, row by row."""
+        return self.role == "observed" and self.is_numeric and self.total_of is None
+
+    @property
     def carries(self) -> bool:
         """Whether an unrecorded cell repeats the previous row; if not, it holds `initial`."""
         return self.blank != "default"

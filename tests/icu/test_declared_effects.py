@@ -120,3 +120,9 @@ def test_a_faulty_effect_is_refused(change, message):
     task = load_task("sepsis")
     with pytest.raises(HealthGymError, match=message):
         replace(task, effects=(replace(task.effects[0], **change),)).__post_init__()
+
+
+@pytest.mark.parametrize(("rising", "message"), [(("HR", "GCS"), "GCS"), (("SysBP", "DiaBP"), "must not fall")])
+def test_a_faulty_order_of_readings_is_refused(rising, message):
+    with pytest.raises(HealthGymError, match=message):
+        replace(load_task("sepsis"), rising=rising).__post_init__()
