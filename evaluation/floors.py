@@ -30,6 +30,13 @@ class Estimate:
         return Estimate(mean, float(max(mean - margin, bounds[0])), float(min(mean + margin, bounds[1])))
 
 
+def chance_of_excess(values: Sequence[float]) -> float:
+    """The one-sided p of a mean above 0, over half-samples: the test that goes with `Estimate`'s interval."""
+    if len(values) < 2:
+        return 1.0
+    return float(stats.t.sf(np.mean(values) / (np.std(values, ddof=1) + 1e-9), len(values) - 1))
+
+
 @dataclass
 class Figure:
     """`value` is on as many people as the caps allow. `estimate` and `floor` are on half-samples of one size."""
@@ -84,4 +91,4 @@ def _add_floor(figure: Figure, metric: Metric, results: list[tuple[float, float]
     ours, floors = zip(*results, strict=True)
     figure.estimate, figure.floor = Estimate.of(ours, metric.bounds), Estimate.of(floors, metric.bounds)
     if metric.limit is not None:
-        figure.p = float(stats.t.sf(np.mean(ours) / (np.std(ours, ddof=1) + 1e-9), len(ours) - 1))
+        figure.p = chance_of_excess(ours)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import base64
-import io
 import json
 import math
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,27 +12,24 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from evaluation.errors import NotApplicable, Unavailable
 from evaluation.floors import figures
 from evaluation.metrics import METRICS, Metric, find_metric
 from evaluation.metrics.detection import DETECTORS
 from evaluation.metrics.prediction import target_of
-from evaluation.policies import compare_policies
 from evaluation.policies.agents import AgentLike, check_agent
 from evaluation.policies.result import PolicyComparison
 from evaluation.privacy import check_holdout, judge_privacy
 from evaluation.privacy.checks import FIGURES
 from evaluation.report.charts import Chart, charts
 from evaluation.report.page import render
+from evaluation.report.policy import heatmaps_png, judge_policies
 from evaluation.study import Cohorts, Comparison, Study, one_thread
-from evaluation.verdicts import Finding, Outcome, Verdict, judge
+from evaluation.verdicts import Verdict, judge
 from healthgym_env.cohort import Cohort
-from healthgym_env.errors import HealthGymError, Notice
 from healthgym_env.files import PathLike, atomic_path
 
 FILES = ("report.html", "metrics.json")
 AREAS = ("fidelity", "utility", "privacy")
-POLICIES = "Policy comparison", "Whether an agent trained on synthetic stays acts as one trained on real stays does."
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +78,7 @@ class Report:
         return _rounded(msgspec.to_builtins(whole, enc_hook=lambda scalar: scalar.item()))
 
     def to_html(self) -> str:
-        heatmaps = [each.policies and _as_png(each.policies) for each in self.synthetic]
+        heatmaps = [each.policies and heatmaps_png(each.policies) for each in self.synthetic]
         return render("report.html", self.to_dict(), heatmaps=heatmaps)
 
     def _repr_html_(self) -> str:
@@ -148,7 +142,7 @@ def _setting(study: Study, metrics: list[Metric]) -> dict[str, Any]:
 
 
 def _assess(comparison: Comparison, metrics: list[Metric], agent: AgentLike | None) -> Assessment:
-    policies, outcome = _policies(comparison, agent)  # first, so that its memory is free again for the rest
+    policies, outcome = judge_policies(comparison, agent)  # first, so that its memory is free again for the rest
     pair, found = comparison.matched, figures(comparison, metrics)
     fidelity, utility = judge(pair, found, {"utility": {"policies": outcome}}).values()
     privacy = judge_privacy(comparison.everyone)
@@ -163,30 +157,6 @@ def _assess(comparison: Comparison, metrics: list[Metric], agent: AgentLike | No
         policies,
         charts(comparison.capped),
     )
-
-
-def _policies(comparison: Comparison, agent: AgentLike | None) -> tuple[PolicyComparison | None, Outcome]:
-    pair = comparison.everyone
-    if agent is None or not (pair.task.time and pair.task.actions and pair.task.reward):
-        reason = "it was not asked for" if agent is None else "the task has no actions with a reward"
-        return None, Outcome.not_run(*POLICIES, NotApplicable(reason))
-    real, synthetic = (side.encoded.cohort for side in pair.sides)
-    holdout = comparison.capped.holdout.encoded.cohort if comparison.capped.holdout else None
-    try:
-        with warnings.catch_warnings(action="ignore", category=Notice):
-            result = compare_policies(real, synthetic, agent=agent, holdout=holdout, seed=comparison.study.seed)
-    except HealthGymError as reason:
-        return None, Outcome.not_run(*POLICIES, Unavailable(str(reason)))
-    if result.passed is False:
-        return result, Outcome.of(*POLICIES, [Finding("policies", result.summary)], fault="It teaches another policy")
-    return result, Outcome(*POLICIES, result.passed, result.summary)
-
-
-def _as_png(policies: PolicyComparison) -> str:
-    image = io.BytesIO()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a label in a script that the font lacks
-        policies.figure().savefig(image, format="png")
-    return base64.b64encode(image.getvalue()).decode()
 
 
 def _rounded(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Planted faults are caught and named, and real samples are left alone. benchmarks/report_faults.py has more."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from evaluation import evaluate, faults
 from evaluation.encoding import Label
 from evaluation.permutation import Contrast, significant_gaps
+from evaluation.report.policy import outcome_of
 from evaluation.samples import Sample
 from healthgym_env.tasks import Variable
 
@@ -69,6 +71,12 @@ def test_the_fidelity_verdict_is_graded(table, shift, passed, grade):
     x, y = np.random.default_rng(0).normal(size=(2, 6000))
     fidelity = assess(table({"x": x}), table({"x": y + shift})).fidelity
     assert (fidelity.passed, fidelity.grade) == (passed, grade)
+
+
+@pytest.mark.parametrize(("spread", "passed"), [(0.01, False), (0.1, None)])
+def test_differing_policies_fail_only_beyond_the_spread_of_the_half_samples(spread, passed):
+    disagreement = {"synthetic": 0.3 + spread * np.tile([-1, 1], 5), "real": np.full(10, 0.1)}
+    assert outcome_of(SimpleNamespace(passed=False, summary="", disagreement=disagreement)).passed is passed
 
 
 def test_the_permutation_test_keeps_its_level_on_rare_skewed_features_of_repeated_people(table, pair_of):
