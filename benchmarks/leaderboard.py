@@ -76,7 +76,7 @@ def read_rival(path: Path, train: Cohort) -> Cohort:
 
 def run_entry(name: str, train: Cohort, folder: Path, args: argparse.Namespace) -> None:
     entry = ENTRIES[name]
-    python = args.rivals if name in RIVALS else sys.executable
+    python = args.rivals.absolute() if name in RIVALS else sys.executable
     job = [folder, name, entry.generator, args.seconds * entry.trained, entry.stays or len(train)]
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     command = [python, HERE / "leaderboard_entry.py", *job]
@@ -107,7 +107,7 @@ def scores(train: Cohort, holdout: Cohort, drawn: Cohort) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=os.environ.get("HEALTHGYM_OPEN_DATA"), help="holds benchmark/")
-    parser.add_argument("--rivals", help="a Python that has sdv and mostlyai-engine; without it they are skipped")
+    parser.add_argument("--rivals", type=Path, help="a Python with sdv and mostlyai-engine, or they are skipped")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--only", nargs="+", choices=[*FLOORS, *ENTRIES], help="run these again, and no others")
     parser.add_argument("--seconds", type=float, default=90, help="of training for each entry (default: 90)")

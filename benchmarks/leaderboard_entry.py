@@ -19,15 +19,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 Sampler = Callable[[int], Any]
-Fit = Callable[[float], tuple[Sampler, dict[str, Any]]]  # seconds -> the sampler, and facts about the training
+Fit = Callable[[], tuple[Sampler, dict[str, Any]]]  # gives the sampler, and facts about the training
 
 PAR_EPOCHS = 128  # its makers' default; an epoch is one update on all the stays
 
 
-def ours(folder: Path, generator: str) -> Fit:
+def ours(folder: Path, generator: str, seconds: float) -> Fit:
     import sklearn.tree  # noqa: F401
     import torch
 
@@ -40,7 +41,7 @@ def ours(folder: Path, generator: str) -> Fit:
     time.monotonic = time.process_time
     cohort = healthgym_env.read_cohort(folder / "train.parquet", task=folder / "task.toml")
 
-    def fit(seconds: float) -> tuple[Sampler, dict[str, Any]]:
+    def fit() -> tuple[Sampler, dict[str, Any]]:
         minutes, updates = (seconds / 60, None) if seconds else (None, 0)
         model = diffusion.fit(cohort, generator=generator, minutes=minutes, updates=updates, progress=False)
         return model.sample, {"updates": model.card["updates"], "settings": model.file.settings}
@@ -48,7 +49,7 @@ def ours(folder: Path, generator: str) -> Fit:
     return fit
 
 
-def argn(table: pd.DataFrame, layout: dict[str, Any]) -> Fit:
+def argn(table: pd.DataFrame, layout: dict[str, Any], seconds: float) -> Fit:
     """One model for what is fixed in a stay, and one for the rows given that. Its preprocessing is not charged."""
     from mostlyai.engine import TabularARGN
     from mostlyai.engine._tabular import training
@@ -63,7 +64,7 @@ def argn(table: pd.DataFrame, layout: dict[str, Any]) -> Fit:
             frame
         )
 
-    def fit(seconds: float) -> tuple[Sampler, dict[str, Any]]:
+    def fit() -> tuple[Sampler, dict[str, Any]]:
         of_stays = model(stays[layout["fixed"]], 0.05 * seconds)
         of_rows = model(rows, 0.95 * seconds, ctx_data=stays, ctx_primary_key="stay", tgt_context_key="stay")
 
@@ -77,7 +78,7 @@ def argn(table: pd.DataFrame, layout: dict[str, Any]) -> Fit:
     return fit
 
 
-def par(table: pd.DataFrame, layout: dict[str, Any]) -> Fit:
+def par(table: pd.DataFrame, layout: dict[str, Any], seconds: float) -> Fit:
     """It has no time limit, so it keeps its epochs and takes as many stays as fit. Timing that is not charged."""
     from sdv.metadata import Metadata
     from sdv.sequential import PARSynthesizer
@@ -92,12 +93,14 @@ def par(table: pd.DataFrame, layout: dict[str, Any]) -> Fit:
         model.fit({"rows": table[table["stay"] < stays]})
         return model, time.process_time() - started
 
-    trial_stays = 16
-    train(trial_stays, 1)
-    per_stay = (train(trial_stays, 5)[1] - train(trial_stays, 1)[1]) / 4 * PAR_EPOCHS / trial_stays
+    train(2, 1)
+    counts, costs = [2], [0.0]
+    while costs[-1] < seconds and counts[-1] <= table["stay"].max():
+        counts.append(max(8, counts[-1] * 3 // 2))
+        costs.append((train(counts[-1], 3)[1] - train(counts[-1], 1)[1]) / 2 * PAR_EPOCHS)
+    stays = round(np.interp(seconds, costs, counts))
 
-    def fit(seconds: float) -> tuple[Sampler, dict[str, Any]]:
-        stays = max(round(seconds / per_stay), 2)
+    def fit() -> tuple[Sampler, dict[str, Any]]:
         model = train(stays, PAR_EPOCHS)[0]
         return lambda count: model.sample_sequences(count)["rows"], {"updates": PAR_EPOCHS, "trained_stays": stays}
 
@@ -111,11 +114,11 @@ def main(folder: Path, name: str, generator: str, seconds: float, stays: int) ->
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     if generator in RIVALS:
         layout = json.loads((folder / "layout.json").read_text(encoding="utf-8"))
-        fit = RIVALS[generator](pd.read_parquet(folder / "blanked.parquet"), layout)
+        fit = RIVALS[generator](pd.read_parquet(folder / "blanked.parquet"), layout, seconds)
     else:
-        fit = ours(folder, generator)
+        fit = ours(folder, generator, seconds)
     started = time.process_time()
-    sample, facts = fit(seconds)
+    sample, facts = fit()
     fitted = time.process_time()
     drawn = sample(stays)
     sampled = time.process_time()

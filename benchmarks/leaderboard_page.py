@@ -103,7 +103,8 @@ def _size(task: str, name: str, row: Row) -> str:
     parts.append(f"{row['updates']:,} updates")
     if published := PUBLISHED_UPDATES.get((task, name)):
         parts[-1] += f" ({row['updates'] / published:.1%} of {published:,})"
-    parts += [
-        f"{row[key]:g} {words}" for key, words in (("epochs", "epochs"), ("trained_stays", "stays")) if key in row
-    ]
+    if "epochs" in row:
+        parts.append(f"epoch {row['epochs']:g}")
+    if "trained_stays" in row:
+        parts.append(f"on {row['trained_stays']} stays")
     return ", ".join(parts)

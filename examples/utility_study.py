@@ -92,7 +92,7 @@ def page_tests(scores: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=os.environ.get("HEALTHGYM_OPEN_DATA"))
-    parser.add_argument("--copies", type=int, default=20)
+    parser.add_argument("--copies", type=int, default=10)
     parser.add_argument("--updates", type=int, default=2000, help="of the GAN")
     args = parser.parse_args()
 

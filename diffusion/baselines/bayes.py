@@ -41,13 +41,10 @@ def find_parents(lesson: Lesson, most: int) -> list[Parent]:
         child = np.searchsorted(_thresholds(child, SCORED_CLASSES), child)
     candidates: list[tuple[Parent, np.ndarray]] = []
     for feature, values in zip(lesson.visible, features.T.copy(), strict=True):
-        fine = np.unique(values)[:-1]
-        coarse = (
-            [_thresholds(values, COARSE_CLASSES)] if lesson.ordered[feature] and len(fine) >= COARSE_CLASSES else []
-        )
-        candidates += [
-            ((int(feature), cuts), np.searchsorted(cuts, values).astype(np.int16)) for cuts in [fine, *coarse]
-        ]
+        resolutions = [np.unique(values)[:-1]]
+        if lesson.ordered[feature] and len(resolutions[0]) >= COARSE_CLASSES:
+            resolutions.append(_thresholds(values, COARSE_CLASSES))
+        candidates += [((int(feature), cuts), np.searchsorted(cuts, values).astype(np.int16)) for cuts in resolutions]
 
     parents: list[Parent] = []
     cells = np.zeros(len(child), dtype=np.int64)

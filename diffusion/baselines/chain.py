@@ -25,10 +25,13 @@ from healthgym_env.models import ModelFile
 MAX_CONTEXT_CELLS = 2**27  # a larger cohort is trained on in part
 NO_ROW = -1  # the class of every column before a stay's first row
 
+Lags = Annotated[int, Meta(ge=1, le=8)]
+ClassCount = Annotated[int, Meta(ge=2, le=256)]
+
 
 class ChainSettings(Struct, frozen=True):
-    lags: Annotated[int, Meta(ge=1, le=8)] = 1  # earlier rows that a cell depends on
-    classes: Annotated[int, Meta(ge=2, le=256)] = 32  # of a numeric variable, at most
+    lags: Lags = 2  # earlier rows that a cell depends on
+    classes: ClassCount = 20  # of a numeric variable, at most
 
 
 @dataclass(frozen=True)

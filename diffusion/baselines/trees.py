@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from diffusion.baselines.chain import ChainModel, ChainSettings, Lesson, fit_chain
+from diffusion.baselines.chain import ChainModel, ChainSettings, ClassCount, Lags, Lesson, fit_chain
 from diffusion.baselines.partition import MAX_DEPTH, MAX_SHARES, Proposal
 from diffusion.baselines.stored import read_settings
 from diffusion.budget import Budget
@@ -21,8 +21,9 @@ _SLOWDOWN = 3  # a row costs about so much more in a whole tree, with its counti
 
 
 class Settings(ChainSettings, frozen=True, forbid_unknown_fields=True):
-    lags: Annotated[int, Meta(ge=1, le=8)] = 2
-    leaf: Annotated[int, Meta(ge=MIN_PEOPLE, le=10**9)] = 20  # rows in a leaf, at least
+    lags: Lags = 4
+    classes: ClassCount = 48
+    leaf: Annotated[int, Meta(ge=MIN_PEOPLE, le=10**9)] | None = None  # rows, at least; None: 1% of them, 10 to 50
 
 
 def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> ChainModel:
@@ -30,12 +31,12 @@ def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> ChainModel:
     return fit_chain(cohort, budget, rng, "trees", settings, partial(_propose, settings.leaf, rng))
 
 
-def _propose(leaf: int, rng: np.random.Generator, lesson: Lesson) -> Proposal:
+def _propose(leaf: int | None, rng: np.random.Generator, lesson: Lesson) -> Proposal:
     """CART, on as many of the rows as there is time for. The leaves are counted on all of them."""
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # slow to import, and sampling needs none
 
     learner = (DecisionTreeRegressor if lesson.target_ordered else DecisionTreeClassifier)(
-        min_samples_leaf=leaf,
+        min_samples_leaf=leaf or int(np.clip(len(lesson.rows) // 100, MIN_PEOPLE, 50)),
         max_depth=MAX_DEPTH,
         max_leaf_nodes=MAX_SHARES // (int(lesson.targets.max()) + 1),
         random_state=rng.integers(2**32),
