@@ -14,8 +14,11 @@ import healthgym_env.models
 from healthgym_env.cohort import Cohort
 from healthgym_env.models import Model
 
-# A small network with much dropout, for a few hundred stays. It also stops on held-out people.
-SETTINGS = {"updates": 600, "width": 64, "memory": 32, "denoiser_width": 32, "passes": 4, "dropout": 0.2}
+# Small networks, for a few hundred stays. Sepsis has more variables on fewer rows, so it remembers people sooner.
+SETTINGS = {
+    "hypotension": {"updates": 600, "width": 64, "memory": 32, "denoiser_width": 32, "passes": 4, "dropout": 0.2},
+    "sepsis": {"updates": 240, "width": 32, "memory": 16, "denoiser_width": 32, "passes": 4, "dropout": 0.35},
+}
 LICENCE = "Contains information from the databases under `attribution`, which are available under the ODbL 1.0."
 ATTRIBUTION = [
     "MIMIC-III Clinical Database Demo 1.4 (Johnson et al.), PhysioNet, ODbL 1.0",
@@ -37,7 +40,7 @@ def build(task: str, open_data: Path, folds: int) -> Model:
     pooled = pool(task, open_data)
 
     def train(cohort: Cohort) -> Model:
-        return diffusion.fit(cohort, seed=0, pretrain=pooled.undosed, progress=False, **SETTINGS)
+        return diffusion.fit(cohort, seed=0, pretrain=pooled.undosed, progress=False, **SETTINGS[task])
 
     model = train(pooled.cohort)
     scores = against_training(model, pooled.cohort) | (cross_validated(train, pooled.cohort, folds) if folds else {})

@@ -4,20 +4,33 @@
 """
 
 import argparse
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evaluation.ope import ValueEstimates, estimate_values, ward
 from evaluation.ope.estimators import NAMES
-from healthgym_env import collect, load_cohort, rollout
-from healthgym_env.policies import mix
+from healthgym_env import collect, load_cohort, reference_policy, rollout
+from healthgym_env.policies.policy import Policy, View, decide
 from healthgym_env.tasks import BUILT_IN
 
 WARD_POLICIES = {"near": (0.2, 0.7, 0.5), "farther": (0.1, 0.9, 0.2), "far": (0, 1, 0)}
 FIRST_WARD_SEED = 1000  # the logs of lower seeds were used in designing the intervals
-# The share of steps on which the near policy follows the guideline: about one step a stay.
-NEAR_SHARES = {"hiv": 0.02, "hypotension": 0.02, "sepsis": 0.05}
+# HIV clinicians seldom change anything, so it takes a larger factor to move them.
+NEAR_ODDS = {"hiv": 3.0, "hypotension": 1.5, "sepsis": 1.5}
+
+
+@dataclass(frozen=True)
+class Nudged(Policy):
+    """The clinician, with the odds of the guideline's action multiplied by `odds`."""
+
+    guideline: Policy
+    odds: float
+
+    def act(self, view: View, memory: object) -> tuple[np.ndarray, object]:
+        advice, memory = decide(self.guideline, view, memory)
+        weights = view.clinician_probs * self.odds**advice
+        return weights / weights.sum(axis=1, keepdims=True), memory
 
 
 def by_estimator(runs: list[ValueEstimates], field: str) -> np.ndarray:
@@ -43,7 +56,8 @@ def ward_table(patients: int, seeds: int) -> None:
 
 
 def task_table(task: str, patients: int, logs: int) -> None:
-    policies = {"near": mix("clinician", "guideline", NEAR_SHARES[task]), "far": "guideline"}
+    guideline = reference_policy(task, "guideline")
+    policies = {"near": Nudged(guideline, NEAR_ODDS[task]), "far": guideline}
     truths = [rollout(policy, task, 5 * patients, seed=logs).value for policy in policies.values()]
     runs: dict[str, list[list[ValueEstimates]]] = {}
     for seed in range(logs):

@@ -37,7 +37,9 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hiv", default="hiv", help="a model of the reference cohort (default: the shipped one)")
     parser.add_argument("--icu48", nargs=2, metavar=("MODEL", "TRAIN"), help="a model, and the table it learned from")
-    parser.add_argument("--open-data", type=Path, default=os.environ.get("HEALTHGYM_OPEN_DATA"), help="the ICU demos")
+    parser.add_argument(
+        "--open-data", type=Path, default=os.environ.get("HEALTHGYM_OPEN_DATA") or None, help="the ICU demos"
+    )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
 

@@ -29,9 +29,10 @@ def main() -> bool:
         return healthgym_env.rollout(policy, REFERENCE, arguments.patients, TRIAL_SEED).value.mean
 
     source, clinician = reference_cohort(STAYS, seed=0), value("clinician")
+    model = healthgym_env.load_model(arguments.model)
     gains = {agent: np.empty((2, arguments.seeds)) for agent in arguments.agents}
     for seed in range(arguments.seeds):
-        cohorts = source, healthgym_env.load_cohort(arguments.model, STAYS, seed)
+        cohorts = source, model.sample(STAYS, seed)
         for agent, table in gains.items():
             table[:, seed] = [value(train_agent(cohort, agent, seed=seed)) - clinician for cohort in cohorts]
 

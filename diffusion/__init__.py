@@ -25,6 +25,8 @@ def fit(
 ) -> Model:
     """Train on a cohort for at most `minutes`, or repeatably for `updates`. `settings` go to the generator."""
     budget = Budget(minutes, updates, progress)
+    if seed < 0:
+        raise HealthGymError(f"The seed must be 0 or more, not {seed}.")
     people = int(cohort.people.max()) + 1
     if people < 2 * MIN_PEOPLE:
         raise HealthGymError(

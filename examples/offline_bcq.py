@@ -2,8 +2,8 @@
 
 python examples/offline_bcq.py [--task hiv|hypotension|sepsis] [--updates N] [--patients N]
 
-This is d3rlpy's own training loop. On HIV, where a switch pays off months later, it stays below the clinician;
-`evaluation.policies.train_agent` learns from longer spans, and does better there.
+This is d3rlpy's own training loop. Where a change pays off many steps later, as on HIV, prefer
+`evaluation.train_agent`, which learns from longer spans.
 """
 
 import argparse
@@ -27,8 +27,9 @@ agent = d3rlpy.algos.DiscreteBCQConfig(
     gamma=0.95,
     # Each copy carries a reward one step further back. d3rlpy's own 8,000 would make none in so short a run.
     target_update_interval=50,
-    # Allow any action that clinicians take at least a tenth as often as their favourite.
-    action_flexibility=0.1,
+    # Allow any action that is a thousandth as likely as the clinicians' favourite. They seldom start or change a
+    # treatment in any one step, so under d3rlpy's own 0.3 the agent never would.
+    action_flexibility=0.001,
     share_encoder=False,
     beta=0,
     encoder_factory=d3rlpy.models.VectorEncoderFactory([64, 64]),

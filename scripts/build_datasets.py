@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from healthgym_env import Cohort, collect, reference_policy, rollout
+from healthgym_env import Cohort, collect, load_model, reference_policy, rollout
 from healthgym_env.files import atomic_path, write_text
 from healthgym_env.offline import packing, stored
 from healthgym_env.policies import Policy, Rule
-from healthgym_env.tasks import BUILT_IN
+from healthgym_env.tasks import BUILT_IN, format_task
 
 PATIENTS = {"hiv": 2000, "hypotension": 1500, "sepsis": 2000}  # as many as the package has room for
 SCORED_PATIENTS, SCORE_SEED = 5000, 0
@@ -50,8 +50,11 @@ def build(task: str) -> None:
 
 
 def made_from(task: str) -> dict[str, str]:
-    model = stored.FOLDER.parents[1] / "models" / f"{task}.hgym"
-    return {"model": stored.checksum(model.read_bytes()), "expert": repr(reference_policy(task, "expert"))}
+    """Of the model, everything but its card, which changes no patient."""
+    file = load_model(task).file
+    arrays = {name: array.tobytes() for name, array in file.arrays.items()}
+    content = msgspec.msgpack.encode([format_task(file.task), file.settings, arrays, file.graphs], order="sorted")
+    return {"model": stored.checksum(content), "expert": repr(reference_policy(task, "expert"))}
 
 
 if __name__ == "__main__":
