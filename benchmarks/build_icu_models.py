@@ -15,9 +15,10 @@ from healthgym_env.cohort import Cohort
 from healthgym_env.models import Model
 
 # Small networks, for a few hundred stays. Sepsis has more variables on fewer rows, so it remembers people sooner.
+SMALL = {"denoiser_width": 32, "passes": 4, "dropout": 0.1, "weight_decay": 2}
 SETTINGS = {
-    "hypotension": {"updates": 600, "width": 64, "memory": 32, "denoiser_width": 32, "passes": 4, "dropout": 0.2},
-    "sepsis": {"updates": 240, "width": 32, "memory": 16, "denoiser_width": 32, "passes": 4, "dropout": 0.35},
+    "hypotension": SMALL | {"updates": 600, "width": 64, "memory": 32},
+    "sepsis": SMALL | {"updates": 240, "width": 32, "memory": 16},
 }
 LICENCE = "Contains information from the databases under `attribution`, which are available under the ODbL 1.0."
 ATTRIBUTION = [

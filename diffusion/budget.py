@@ -24,8 +24,13 @@ class Budget:
         self._spent_before = 0.0
 
     @property
+    def seconds(self) -> float:
+        """The clock's reading."""
+        return time.monotonic()
+
+    @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline - self.seconds
 
     def reserve(self, share: float) -> float:
         """Keep back a share of the time that is left, for work that follows the updates. Gives its seconds."""
@@ -46,10 +51,13 @@ class Budget:
         minutes = None if self.minutes is None else max(share * self.seconds_left / 60, 1e-6)
         return Budget(minutes, None if self.updates is None else round(share * self.updates), self.progress)
 
-    def steps(self, default_updates: int, agree: Callable[[float], float] = float) -> Iterator[float]:
+    def steps(
+        self, default_updates: int, agree: Callable[[float], float] = float, enough: float = float("inf")
+    ) -> Iterator[float]:
         """Yield the share of the budget that is spent, in [0, 1), once for each update.
 
-        `agree` turns each process's reading of the clock into one that all of them share.
+        `agree` turns each process's reading of the clock into one that all of them share. A time budget also ends
+        after `enough` updates.
         """
         updates = default_updates if self.updates is None else self.updates
         seconds = self.seconds_left / (1 - self._spent_before)
@@ -58,7 +66,7 @@ class Budget:
                 if self.minutes is None:
                     spent = self.reached / updates if updates else 1.0
                 else:
-                    spent = agree(1 - self.seconds_left / seconds if seconds > 0 else 1.0)
+                    spent = max(agree(1 - self.seconds_left / seconds if seconds > 0 else 1.0), self.reached / enough)
                 bar.update(min(spent, 1) - bar.n)
                 if spent >= 1:
                     return

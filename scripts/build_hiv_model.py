@@ -9,7 +9,7 @@ from healthgym_env.simulation.hiv_reference import reference_cohort
 
 PATIENTS, SEED = 8916, 0
 # Three numbers need only a small network, and a small one steps faster.
-SETTINGS = {"width": 80, "memory": 40, "denoiser_width": 32, "passes": 2, "dropout": 0.1, "batch_rows": 4096}
+SETTINGS = {"width": 80, "memory": 40, "denoiser_width": 32, "passes": 2, "follows": 1, "batch_rows": 4096}
 
 
 def main() -> None:

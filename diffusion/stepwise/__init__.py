@@ -17,6 +17,7 @@ from diffusion.stepwise.layers import initialise
 from diffusion.stepwise.lengths import end_log_odds, length_shares
 from diffusion.stepwise.network import Network
 from diffusion.stepwise.settings import Settings
+from diffusion.stepwise.shares import ShareMatching
 from diffusion.stepwise.training import Checkpoint, Trainer
 from diffusion.stepwise.workers import Workers
 from healthgym_env.cohort import Cohort
@@ -29,7 +30,7 @@ restore = StepwiseModel
 
 _MAX_VALIDATION_ROWS = 40_000
 _PRETRAINING_SHARE = 0.5
-_FINISHING_SHARE = 0.2  # of a time budget, for calibration and export
+_FINISHING_SHARE = 0.35  # of a time budget, for calibration and export
 _EXPORT_SECONDS = 3
 
 
@@ -48,7 +49,7 @@ def fit(
         raise HealthGymError(f"Settings of the stepwise generator: {error}") from None
     if pretrain is not None and pretrain.task.columns != cohort.task.columns:
         raise HealthGymError("The cohort for pre-training must have the same variables as the main one.")
-    codebook = Codebook(cohort)
+    codebook = Codebook(cohort, settings.follows)
     stays = Stays(codebook, codebook.encode(cohort), cohort.lengths)
     resumable = (
         None
@@ -61,6 +62,8 @@ def fit(
         with torch.random.fork_rng(devices=[]):  # layers draw their first weights from the global generator
             network = Network(codebook, end_log_odds(length_shares(cohort)), settings, torch.Generator(workers.device))
         initialise(network, torch.Generator().manual_seed(seed))
+        shares = ShareMatching(network, codebook, stays)
+        shares.prime()
         trainer = Trainer(network.to(workers.device), settings, workers, seed)
         finishing = budget.reserve(_FINISHING_SHARE)
         if pretrain is not None:
@@ -69,6 +72,7 @@ def fit(
             trainer.train(earlier, held_out, budget.part(_PRETRAINING_SHARE), treatments=False)
         loss = trainer.train(stays, _held_out(cohort, settings, seed), budget, resumable)
 
+    shares.rule_out_openings(stays)
     budget.extend(finishing - _EXPORT_SECONDS)
     rounds = calibrate(network, codebook, stays, settings.calibration_rounds, budget)
     file = export(network, codebook, settings)

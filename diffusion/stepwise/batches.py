@@ -21,13 +21,26 @@ class Batch:
     following: Tensor  # (rows, token columns)
     stays: int
 
+    def rows(self, group: str) -> slice:
+        """The rows after which a group of columns is drawn. Static ones need only one row a stay."""
+        once = slice(-self.stays, None)
+        return {"static": once, "outcome": once, "observed": slice(0, -self.stays)}.get(group, slice(self.stays, None))
+
+    def owners(self, group: str) -> Tensor:
+        """The stay of each of those rows."""
+        return self.places[self.rows(group)] % self.stays
+
 
 class Stays:
     def __init__(self, codebook: Codebook, rows: np.ndarray, lengths: np.ndarray) -> None:
         """(rows, token columns), (stays,)"""
         self.rows, self.lengths, self.starts = rows, lengths, np.cumsum(lengths) - lengths
-        self._vocabulary = codebook.vocabulary
+        self._codebook, self._vocabulary = codebook, codebook.vocabulary
         self._lagged = np.array([column.variable.is_lagged for column in codebook.columns])
+
+    def at_most(self, stays: int) -> "Stays":
+        kept = np.arange(len(self.lengths)) % (1 + len(self.lengths) // stays) == 0
+        return Stays(self._codebook, self.rows[kept.repeat(self.lengths)], self.lengths[kept])
 
     def groups(self, stays: np.ndarray, rows: int, rng: np.random.Generator) -> list[np.ndarray]:
         """The given stays in shuffled groups of about `rows` rows, with little padding."""

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from diffusion.stepwise.codebook import Codebook, Column
-from diffusion.stepwise.layers import Dropout, Hardmax, MaskedLinear, Readout, selection, table
+from diffusion.stepwise.formulas import Formulas
+from diffusion.stepwise.layers import Dropout, MaskedLinear, Readout, hardmax, selection, table
 from diffusion.stepwise.numbers import HINTS, Given, Numbers
 from diffusion.stepwise.settings import Settings
 from healthgym_env.models.network_noise import GUMBEL, NORMAL
@@ -15,21 +16,23 @@ _KEEP, _DRAW = -1, -2  # what an option gives where it is not a fixed token
 
 
 class Block(nn.Module):
-    """A column's options are its classes, then "same as before", then "not measured", each where it applies."""
+    """A column's options are its classes, then "same as before", "computed" and "not measured", where they apply."""
 
     def __init__(self, codebook: Codebook, group: str, context: int, settings: Settings, dropout: Dropout) -> None:
         super().__init__()
         vocabulary = codebook.vocabulary
         self.span = span = vocabulary.spans[group]
+        self.changes = group not in ("static", "outcome")
         self.columns = columns = codebook.columns[span]
         firsts, initial = vocabulary.firsts[span], vocabulary.initial[span]
         names = [column.variable.name for column in columns]
         gates = [names.index(column.gate) if column.gate in names else None for column in columns]
-        repeats = [column.slots is not None or (_changes(group) and column.class_count > 2) for column in columns]
+        repeats = [column.slots is not None or (self.changes and column.class_count > 2) for column in columns]
+        formulas = [codebook.formulas.get(column) for column in columns]
 
         options = [
-            _options(*described, gated=gate is not None)
-            for *described, gate in zip(columns, firsts, initial, repeats, gates, strict=True)
+            _options(*described, computed=formula is not None, gated=gate is not None)
+            for *described, formula, gate in zip(columns, firsts, initial, repeats, formulas, gates, strict=True)
         ]
         self.sizes = [len(own) for own in options]
         self.starts = starts = np.cumsum([0, *self.sizes])[:-1]
@@ -46,6 +49,9 @@ class Block(nn.Module):
         self.token_options = table(token_options, torch.int64)
         self.repeats = table(repeats, torch.bool)
         self.same_options = table(starts + [column.class_count for column in columns], torch.int64)
+        self.formulas = Formulas(formulas, vocabulary, span) if any(formulas) else None
+        self.has_formula = table([formula is not None for formula in formulas], torch.bool)
+        self.computes = table(selection(self.same_options + 1, len(results)) * self.has_formula)
         self.skip_options = table(starts + self.sizes - 1, torch.int64)
         # The level that a column already has is reached only through "same".
         self.has_sticky_levels = any(r and column.slots is None for r, column in zip(repeats, columns, strict=True))
@@ -62,6 +68,13 @@ class Block(nn.Module):
         self.gates = table([gate or 0 for gate in gates], torch.int64)
         self.closed_gates = table(gate_tokens, torch.int64)
 
+        unflagged = [column.slots is not None and gate is None for column, gate in zip(columns, gates, strict=True)]
+        is_still = np.isin(np.arange(len(results)), self.same_options[unflagged])
+        stills = is_still[:, None] & (owners[:, None] < owners) & np.array(unflagged)[owners]
+        self.may_lull = (stills.sum(0) >= 2) & self.changes
+        self.stills, self.lull_offsets = table(stills * self.may_lull), table(self.may_lull * (1 - stills.sum(0)))
+
+        self.dropout, self.lull = dropout, Readout(1, len(results))
         self.logits = Readout(context, len(results))
         self.coupling = Readout(context, len(columns))  # how much the earlier choices count, in this context
         self.earlier = MaskedLinear(owners[:, None] < owners)
@@ -69,38 +82,56 @@ class Block(nn.Module):
         self.numeric = numeric = [index for index, column in enumerate(columns) if column.slots is not None]
         self.numbers = None
         if numeric:
-            chosen = [columns[index] for index in numeric]
-            self.numbers = Numbers(
-                chosen, firsts[numeric], codebook.mixings[group], context, len(results), settings, dropout
-            )
+            places = span.start + np.array(numeric)
+            self.numbers = Numbers(codebook, places, codebook.links[group], context, len(results), settings, dropout)
             self.numeric_places = table(numeric, torch.int64)
             self.numeric_columns = selection(numeric, len(columns))
             # Classes are counted over the block's numbers. An option that draws nothing borrows its column's last.
             own = owners[:, None] == np.array(numeric)
             self.option_classes = table(own * (np.cumsum(results == _DRAW) - 1)[:, None])
             self.option_draws = table(own * (results == _DRAW)[:, None])
-            self.draws = table(results == _DRAW)
 
     @property
     def noise_kinds(self) -> np.ndarray:
         return np.repeat([GUMBEL, NORMAL], [len(self.owners), len(self.numeric)])
 
     @property
-    def hint_owners(self) -> list[Column]:
+    def hinted(self) -> list[int]:
         """The column that each hint is about."""
-        return [self.columns[index] for index in (*self.owners, *self.numeric * HINTS)]
+        return [*self.owners, *self.numeric * HINTS]
 
-    def choices(self, previous: Tensor, tokens: Tensor) -> Tensor:
+    @property
+    def hint_sources(self) -> list[Column | None]:
+        """The column whose own past each hint draws on. None is for a value that has no past."""
+        with_past = len(self.hinted) - len(self.numeric) if self.changes else 0
+        return [self.columns[index] if place < with_past else None for place, index in enumerate(self.hinted)]
+
+    @property
+    def readouts(self) -> list[tuple[nn.Linear, np.ndarray]]:
+        """The output layers of the likelihood, each with the column of each output."""
+        of_numbers = self.numbers.readouts if self.numbers else []
+        return [(self.logits, self.owners), *((layer, np.array(self.numeric)[own]) for layer, own in of_numbers)]
+
+    def choices(self, previous: Tensor, tokens: Tensor, logits: Tensor | None = None) -> Tensor:
         """The options that lead from `previous` to `tokens`. (rows, columns)"""
-        chosen = torch.where(self.repeats & (tokens == previous), self.same_options, self.token_options[tokens])
+        is_same = self.repeats & (tokens == previous)
+        chosen = torch.where(is_same, self.same_options, self.token_options[tokens])
+        if self.formulas is not None:
+            computed = torch.where(self.has_formula, self.same_options + 1, chosen)
+            is_computed = ~is_same & (tokens == self.formulas(tokens))
+            if logits is not None:
+                # A measured value can equal the formula by chance, so the network's own odds settle which it was.
+                log_odds = logits.gather(1, computed) - logits.gather(1, chosen) - self.formulas.chances.log()
+                is_computed &= torch.bernoulli(log_odds.sigmoid(), generator=self.dropout.generator) > 0
+            chosen = torch.where(is_computed, computed, chosen)
         return torch.where(tokens[:, self.gates] == self.closed_gates, self.skip_options, chosen)
 
     def loss(self, context: Tensor, previous: Tensor, tokens: Tensor, hints: Tensor | None = None) -> Tensor:
-        """(rows, context), (rows, columns), (rows, columns), (rows, hint_owners) -> (rows,)"""
-        choices = self.choices(previous, tokens)
-        chosen = self._one_hot(choices)
+        """(rows, context), (rows, columns), (rows, columns), (rows, hinted) -> (rows,)"""
         logits, number_hints = self._logits(context, previous, hints)
-        logits = (logits + chosen @ (self.earlier.matrix() + self.rules) * self._coupling(context)).clamp(-70, 70)
+        chosen = self._one_hot(self.choices(previous, tokens, logits.detach()))
+        influence = chosen @ (self.earlier.matrix() + self.rules) + self._lull(chosen, slice(None))
+        logits = (logits + influence * self._coupling(context)).clamp(-70, 70)
         loss = (logits.exp() @ self.members.T).log().sum(1) - (logits * chosen).sum(1)
         if self.numbers is None:
             return loss
@@ -112,15 +143,24 @@ class Block(nn.Module):
         count = len(self.owners)
         logits, number_hints = self._logits(context, previous, hints)
         first, *rest = ((logits + noise[:, :count]) / self._coupling(context)).split(self.sizes, 1)
-        influence, chosen = self.earlier.matrix() + self.rules, Hardmax.apply(first)
+        influence, chosen = self.earlier.matrix() + self.rules, hardmax(first)
         for start, size, own in zip(self.starts[1:].tolist(), self.sizes[1:], rest, strict=True):
             own = torch.addmm(own, chosen, influence[:start, start : start + size])
-            chosen = torch.cat([chosen, Hardmax.apply(own)], 1)
+            if self.may_lull[start]:
+                own = own + self._lull(chosen, slice(start, start + size))
+            chosen = torch.cat([chosen, hardmax(own)], 1)
         tokens = torch.addmm((chosen @ self.keeps) * previous.float(), chosen, self.fixed_tokens)
         if self.numbers is not None:
             given = self._given(context, number_hints, previous, chosen)
             tokens = torch.addmm(tokens, self.numbers(given, noise[:, count:]) * given.drawn, self.numeric_columns.T)
+        if self.formulas is not None:
+            return torch.where(chosen @ self.computes > 0, self.formulas(tokens.long()), tokens.long())
         return tokens.long()
+
+    def _lull(self, chosen: Tensor, options: slice) -> Tensor:
+        """A term for rows on which all earlier numbers without a flag stood still: most likely no one measured."""
+        stills = self.stills[: options.start, options]
+        return torch.addmm(self.lull_offsets[options], chosen, stills).relu() * self.lull.bias[options]
 
     def _logits(self, context: Tensor, previous: Tensor, hints: Tensor | None) -> tuple[Tensor, Tensor | None]:
         logits, count = self.logits(context), len(self.owners)
@@ -139,10 +179,6 @@ class Block(nn.Module):
         return Given(context, chosen, hints, previous, classes, chosen @ self.option_draws)
 
 
-def _changes(group: str) -> bool:
-    return group not in ("static", "outcome")
-
-
-def _options(column: Column, first: int, initial: int, repeats: bool, gated: bool) -> list[int]:
+def _options(column: Column, first: int, initial: int, repeats: bool, computed: bool, gated: bool) -> list[int]:
     classes = list(first + column.classes) if column.slots is None else [_DRAW] * column.class_count
-    return classes + [_KEEP] * repeats + [_KEEP if column.variable.carries else initial] * gated
+    return classes + [_KEEP] * (repeats + computed) + [_KEEP if column.variable.carries else initial] * gated

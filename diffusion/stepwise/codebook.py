@@ -4,22 +4,24 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
+import torch
 
 from diffusion.blurring import blur, is_multiple, nearest, recording_grid
-from diffusion.stepwise.mixing import noise_mixing
+from diffusion.stepwise.formulas import Formula, find_formula
+from diffusion.stepwise.links import find_links
+from diffusion.stepwise.scores import score_of
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import notify
 from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.models.vocabulary import GROUPS, Vocabulary
 from healthgym_env.tasks import Variable
 
-SLOTS = 4096  # equally likely quantiles in each class of numbers
-SCORE_SCALE = 3**0.5 / np.pi  # gives the log-odds of a rank unit variance
+_FEWEST_SLOTS, _MOST_SLOTS, _ROWS_PER_SLOT = 2048, 32_768, 4
 _MAX_ROUNDINGS = 3
-_MIXING_ROWS = 50_000
-_ROUNDING_EXCESS = 0.08  # share of values, beyond chance, that makes rounding a habit
-_SPIKE_SHARE = 0.2
+_LINK_ROWS = 50_000
+_ROUNDING_EXCESS = 0.05  # share of values, beyond chance, that makes rounding a habit
+_RAREST_RANK = 1e-3
+_SPIKE_SHARE, _FLOOR_SHARE = 0.2, 0.005
 _CARRY_TOLERANCE = 0.01
 
 
@@ -31,8 +33,8 @@ class Column:
     group: str
     values: np.ndarray  # (tokens,)
     classes: np.ndarray  # (tokens,)
-    scores: np.ndarray | None = None  # (tokens,) scaled log-odds of each one's rank, where the values have an order
-    slots: np.ndarray | None = None  # (classes, SLOTS) the token at each quantile, for numbers
+    scores: np.ndarray | None = None  # (tokens,) from each one's rank, where the values have an order
+    slots: np.ndarray | None = None  # (classes, slots) the token at each quantile, for numbers
     is_flag: bool = False
     gate: str | None = None  # the flag whose 0 means that nothing is drawn
 
@@ -44,9 +46,11 @@ class Column:
 class Codebook:
     """Holds nothing that fewer than `MIN_PEOPLE` people share."""
 
-    def __init__(self, cohort: Cohort) -> None:
+    def __init__(self, cohort: Cohort, follows: float) -> None:
         self.task = task = cohort.task
         self.blank_chart = task.initial_chart.copy()
+        # Equally likely quantiles in each class of numbers. Too few, and the rarest values are all one.
+        self.slot_count = int(np.clip(len(cohort.values) // _ROWS_PER_SLOT, _FEWEST_SLOTS, _MOST_SLOTS))
         self._blurred: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         columns = []
         for place, variable in enumerate(task.columns):
@@ -64,11 +68,16 @@ class Codebook:
                     columns.append(self._numbers(cohort, variable, group, gate))
                 else:
                     columns.append(_levels(variable, group, variable.name in task.flag_of.values(), gate))
-        flags = [column.variable for column in columns if column.is_flag]
-        self.restlessness = {flag.name: _is_fresh(cohort, flag).mean() for flag in flags}
         self.columns = sorted(columns, key=lambda column: (GROUPS.index(column.group), not column.is_flag))
         numbers = {group: [c for c in self.columns if c.group == group and c.slots is not None] for group in GROUPS}
-        self.mixings = {group: self._mixing(cohort, own) for group, own in numbers.items() if own}
+        self.links = {group: find_links(self._changes(cohort, own), follows) for group, own in numbers.items() if own}
+        self.formulas = {
+            own[place]: self._formula(cohort, own[place], [own[other] for other in self.links[group][0].members])
+            for group, own in numbers.items()
+            if own and group != "dose"
+            for links in self.links[group][1:]
+            for place in links.members
+        }
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -79,6 +88,11 @@ class Codebook:
             firsts=np.cumsum([0, *(len(column.values) for column in self.columns)]),
             values=np.concatenate([column.values for column in self.columns]),
         )
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(tokens,) 0 where a column's values have no order"""
+        return np.concatenate([0 * c.values if c.scores is None else c.scores for c in self.columns])
 
     def encode(self, cohort: Cohort) -> np.ndarray:
         """Each row's tokens, with rare values blurred as they were for the tables. (rows, token columns) int32"""
@@ -93,14 +107,21 @@ class Codebook:
             tokens[:, index] = self.vocabulary.encode_column(index, values)
         return tokens
 
-    def _mixing(self, cohort: Cohort, columns: list[Column]) -> np.ndarray:
-        rows = slice(None, None, 1 + len(cohort.values) // _MIXING_ROWS)
+    def _changes(self, cohort: Cohort, columns: list[Column]) -> np.ndarray:
+        rows = slice(None, None, 1 + len(cohort.values) // _LINK_ROWS)
         changes = np.zeros((len(cohort.values[rows]), len(columns)))
         for index, column in enumerate(columns):
             now, before = cohort.column(column.variable.name)[rows], _previous(cohort, column.variable)[rows]
             score, earlier = (np.interp(values, column.values, column.scores) for values in (now, before))  # type: ignore[arg-type]
             changes[:, index] = (now != before) * (score - earlier * (before != column.variable.initial))
-        return noise_mixing(changes)
+        return changes
+
+    def _formula(self, cohort: Cohort, column: Column, leaders: list[Column]) -> Formula | None:
+        """Its weights are for all the columns of the group."""
+        rows = np.flatnonzero(_is_fresh(cohort, column.variable))[:: 1 + len(cohort.values) // _LINK_ROWS]
+        group = [other for other in self.columns if other.group == column.group]
+        terms = np.column_stack([cohort.column(other.variable.name)[rows] * (other in leaders) for other in group])
+        return find_formula(cohort.column(column.variable.name)[rows], terms, cohort.people[cohort.stays[rows]])
 
     def _numbers(self, cohort: Cohort, variable: Variable, group: str, gate: str | None) -> Column:
         fresh = _is_fresh(cohort, variable) & (gate is None or cohort.measured(variable.name))
@@ -113,11 +134,11 @@ class Codebook:
         else:
             blurred, classes = _rounding_classes(variable, values, people)
             stand_ins = np.full(classes.max(initial=0) + 1, variable.initial)
-        ranks = (np.arange(SLOTS) + 0.5) / SLOTS
+        ranks = (np.arange(self.slot_count) + 0.5) / self.slot_count
         members = [np.sort(blurred[classes == kind]) for kind in range(len(stand_ins))]
         quantiles = np.array(
             [
-                part[(ranks * len(part)).astype(int)] if len(part) else np.full(SLOTS, stand_in)
+                part[(ranks * len(part)).astype(int)] if len(part) else np.full(len(ranks), stand_in)
                 for part, stand_in in zip(members, stand_ins, strict=True)
             ]
         )
@@ -131,7 +152,7 @@ class Codebook:
         seen, first = np.unique(values, return_index=True)
         self._blurred[variable.name] = (seen, np.where(seen == variable.initial, seen, blurred[first]))
         counts = np.bincount(np.searchsorted(kept, blurred), minlength=len(kept)) + 1e-3
-        scores = SCORE_SCALE * logit((np.cumsum(counts) - counts / 2) / counts.sum()).clip(-4, 4)
+        scores = score_of(torch.tensor((np.cumsum(counts) - counts / 2) / counts.sum()), _RAREST_RANK).numpy()
         return Column(variable, group, kept, token_classes, scores, slots, gate=gate)
 
 
@@ -174,13 +195,13 @@ def _dose_classes(variable: Variable, values: np.ndarray, people: np.ndarray) ->
 
 
 def _rounding_classes(variable: Variable, values: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values blurred, and classed by how round they are; one very common value is a class of its own."""
+    """The values blurred, and classed by how round they are; a floor of 0 or a very common value is a class apart."""
     if not len(values):
         return values, np.zeros(0, dtype=int)
     distinct, counts = np.unique(values, return_counts=True)
-    spike = (
-        (values == distinct[counts.argmax()]) & (counts.max() > _SPIKE_SHARE * len(values) > 0) & (len(distinct) > 10)
-    )
+    is_floor = (distinct == 0) & (distinct[0] == 0) & (counts > _FLOOR_SHARE * len(values))
+    is_spike = is_floor | (counts == counts.max()) & (counts > _SPIKE_SHARE * len(values))
+    spike = np.isin(values, distinct[is_spike][:1]) & (len(distinct) > 10)
     grids = _rounding_grids(values[~spike], people[~spike])
 
     def roundness(numbers: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diffusion.stepwise.layers import Dropout, Readout, table
+from diffusion.stepwise.layers import Dropout, Hidden, Readout, table
 
 _FREQUENCIES = (1.0, 2.0, 4.0, 8.0)
 
@@ -31,10 +31,10 @@ class Denoiser(nn.Module):
         self.passes, self.dropout = passes, dropout
         self.mixing, numbers = table(mixing), len(mixing)
         self.frequencies = table([_FREQUENCIES])
-        self.given = nn.Linear(context, width)
+        self.given = Hidden(context, width)
         self.time = nn.Linear(2 * len(_FREQUENCIES), width)
         self.noisy = nn.Linear(numbers, width, bias=False)
-        self.middle = nn.Linear(width, width)
+        self.middle = Hidden(width, width)
         self.out = Readout(width, numbers)
 
     def loss(self, context: Tensor, x: Tensor, drawn: Tensor) -> Tensor:

@@ -5,36 +5,47 @@ import torch
 from torch import Tensor, nn
 
 from diffusion.stepwise.codebook import Codebook, Column
-from diffusion.stepwise.layers import Dropout, MaskedLinear
+from diffusion.stepwise.layers import Dropout, Hidden, MaskedLinear, rough
 from diffusion.stepwise.settings import Settings
 from diffusion.stepwise.tallies import Tallies
 
 
 class History(nn.Module):
-    """Gives a summary of the stay, and hints: linear terms from each column's own features to its own draw."""
+    """Gives a summary of the stay, and hints: linear terms from each column's own features to its own draw.
+
+    A first reading and an outcome have no past of their own, and get theirs from where every column stands.
+    """
 
     def __init__(
-        self, codebook: Codebook, longest: int, hinted: list[Column], settings: Settings, dropout: Dropout
+        self, codebook: Codebook, longest: int, hinted: list[Column | None], settings: Settings, dropout: Dropout
     ) -> None:
         super().__init__()
         self.tallies, self.dropout = Tallies(codebook, longest), dropout
-        self.embed = nn.Linear(self.tallies.width, settings.width)
+        self.embed = Hidden(self.tallies.width, settings.width)
         self.lstm = nn.LSTM(settings.width, settings.memory)
-        self.blend = nn.Linear(settings.width + settings.memory, settings.width)
+        self.blend = Hidden(settings.width + settings.memory, settings.width)
         mask = np.ones((self.tallies.width, len(hinted)))
         for place, own in enumerate(self.tallies.owners):
-            mask[place] = [
-                own is column or own.group == "static" or own.variable.name == column.gate for column in hinted
+            stands = self.tallies.is_standing[place]
+            mask[place] = own.group == "static" or [
+                stands if column is None else own is column or own.variable.name == column.gate for column in hinted
             ]
         self.hints = MaskedLinear(mask)
         self.blank = np.concatenate([self.tallies.blank, np.zeros(2 * settings.memory, dtype=np.float32)])
+
+    @property
+    def opening_hints(self) -> Tensor:
+        """What the admission, which the clock's first feature marks, adds to the first row's hints. (hinted,)"""
+        return self.hints.weight[len(self.tallies.owners)]
 
     def of_stays(self, tokens: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """(steps, stays, columns), (rows,) places in steps x stays -> summaries (rows, width), hints (rows, hinted)"""
         features = self.tallies.of_stays(tokens)
         embedded = self.dropout(self.embed(features).relu())
-        both = torch.cat([embedded, self.dropout(self.lstm(embedded)[0])], -1).flatten(0, 1).index_select(0, wanted)
-        return self.blend(both).relu(), self.hints(features.flatten(0, 1).index_select(0, wanted))
+        with rough(self, embedded):
+            remembered = self.lstm(embedded)[0].float()
+        both = torch.cat([embedded, self.dropout(remembered)], -1).flatten(0, 1).index_select(0, wanted)
+        return self.blend(both).relu(), self.hints(features.flatten(0, 1)).index_select(0, wanted)
 
     def forward(self, tokens: Tensor, previous: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One more row. (patients, columns) twice, (patients, blank) -> summaries, hints, the new memory"""

@@ -1,5 +1,6 @@
 """Small parts that the network is built from."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ _MASKS = 2**21
 
 def table(values: ArrayLike, dtype: torch.dtype = torch.float32) -> Tensor:
     """A constant that moves between devices with its module."""
-    return nn.Buffer(torch.tensor(np.array(values), dtype=dtype), persistent=False)
+    return nn.Buffer(torch.tensor(np.asarray(values).copy(), dtype=dtype), persistent=False)
 
 
 def selection(sources: ArrayLike, count: int) -> Tensor:
@@ -20,16 +21,51 @@ def selection(sources: ArrayLike, count: int) -> Tensor:
     return table(np.arange(count)[:, None] == np.asarray(sources, dtype=int))
 
 
-class Hardmax(torch.autograd.Function):
-    """1 at each row's largest entry and 0 elsewhere, exported as ONNX's one node for that."""
+class Selection(nn.Module):
+    """Picks columns. Where that is all of them, it adds no node to the exported graph."""
 
-    @staticmethod
-    def forward(context: Any, logits: Tensor) -> Tensor:
-        return torch.zeros_like(logits).scatter(1, logits.argmax(1, keepdim=True), 1.0)
+    def __init__(self, sources: np.ndarray, count: int) -> None:
+        super().__init__()
+        self.matrix, self.is_all = selection(sources, count), np.array_equal(sources, np.arange(count))
 
-    @staticmethod
-    def symbolic(graph: Any, logits: Any) -> Any:
-        return graph.op("Hardmax", logits).setType(logits.type())
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs if self.is_all else inputs @ self.matrix
+
+    def spread(self, picked: Tensor) -> Tensor:
+        """Back in their places, with 0 in the others."""
+        return picked if self.is_all else picked @ self.matrix.T
+
+
+def one_node(operator: str, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """`function`, exported as ONNX's own operator for it. A lone patient's step takes as long as it has nodes."""
+
+    class Node(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, inputs: Tensor) -> Tensor:
+            return function(inputs)
+
+        @staticmethod
+        def symbolic(graph: Any, inputs: Any) -> Any:
+            return graph.op(operator, inputs).setType(inputs.type())
+
+    return Node.apply
+
+
+hardmax = one_node("Hardmax", lambda logits: torch.zeros_like(logits).scatter(1, logits.argmax(1, keepdim=True), 1.0))
+asinh, sinh = one_node("Asinh", torch.asinh), one_node("Sinh", torch.sinh)
+
+
+def rough(module: nn.Module, inputs: Tensor) -> torch.autocast:
+    """While training, bfloat16 on a CPU that has instructions for it. On any other it is far slower."""
+    return torch.autocast("cpu", enabled=module.training and inputs.is_cpu and torch.cpu._is_avx512_bf16_supported())
+
+
+class Hidden(nn.Linear):
+    """A linear layer inside the network, where a little rounding does no harm."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with rough(self, inputs):
+            return super().forward(inputs).float()
 
 
 class Readout(nn.Linear):

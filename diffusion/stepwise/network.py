@@ -1,5 +1,7 @@
 """The whole network: its loss on logged stays, and the five functions that are exported to run it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,8 +10,10 @@ from diffusion.stepwise.batches import Batch
 from diffusion.stepwise.block import Block
 from diffusion.stepwise.codebook import Codebook
 from diffusion.stepwise.history import History
-from diffusion.stepwise.layers import Dropout, Readout, selection, table
+from diffusion.stepwise.layers import Dropout, Hidden, MaskedLinear, Readout, selection, table
 from diffusion.stepwise.settings import Settings
+
+_HINTED = ("treatment", "observed", "outcome")
 
 
 class Network(nn.Module):
@@ -32,10 +36,16 @@ class Network(nn.Module):
             if codebook.columns[self.spans[group]]
         }
         self.registered_blocks = nn.ModuleDict(self.blocks)
-        hinted = self.blocks["observed"].hint_owners if "observed" in self.blocks else []
-        self.history = History(codebook, len(end_log_odds), hinted, settings, self.dropout)
-        self.act = nn.Linear(acted, width // 2)
-        self.respond = nn.Linear(treated, width)
+        hinted = [self.blocks[group] for group in _HINTED if group in self.blocks]
+        self.hint_sizes = [len(self.blocks[group].hinted) if group in self.blocks else 0 for group in _HINTED]
+        self.hint_columns = np.array([block.span.start + index for block in hinted for index in block.hinted], int)
+        sources = [source for block in hinted for source in block.hint_sources]
+        self.history = History(codebook, len(end_log_odds), sources, settings, self.dropout)
+        self.act = Hidden(acted, width // 2)
+        self.respond = Hidden(treated, width)
+
+        # Weight decay would shrink an effect that had only the hidden layers to pass through.
+        self.effects = MaskedLinear(np.ones((self.given_treatment.width, self.hint_sizes[1])))
 
         self.end = Readout(width, 1)
         self.action_count, self.action_variables = task.action_count, len(task.actions)
@@ -46,42 +56,37 @@ class Network(nn.Module):
         self.action_strides = table(strides, torch.int64)
         self.action_firsts = table(vocabulary.firsts[self.spans["action"]], torch.int64)
 
-    def losses(self, batch: Batch, weights: Tensor | None = None) -> dict[str, Tensor]:
-        """Each part's loss, summed over the batch; `weights` (stays,) scales each stay's share."""
-        summary, hints = self.history.of_stays(batch.tokens[:-1, :, self.read_span], batch.places)
-        current, following = batch.current, batch.following
-        # The first `batch.stays` rows are admissions, and the last as many end a stay.
-        logged, continuing, ending = slice(batch.stays, None), slice(0, -batch.stays), slice(-batch.stays, None)
-        losses = {}
-
-        def add(name: str, rows: slice, loss: Tensor) -> None:
-            losses[name] = loss.sum() if weights is None else loss @ weights[batch.places[rows] % batch.stays]
-
-        def add_block(group: str, rows: slice, context: Tensor, hints: Tensor | None = None) -> None:
-            if block := self.blocks.get(group):
-                once = group in ("static", "outcome")
-                previous = block.initial.expand(len(context), -1) if once else current[rows, block.span]
-                add(group, rows, block.loss(context, previous, following[rows, block.span], hints))
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Each part's loss, summed over the batch."""
+        summary, all_hints = self.history.of_stays(batch.tokens[:-1, :, self.read_span], batch.places)
+        hints = dict(zip(_HINTED, all_hints.split(self.hint_sizes, 1), strict=True))
+        current, following, logged = batch.current, batch.following, batch.rows("action")
 
         last = torch.zeros_like(summary[logged, :1])
-        last[ending] = 1
-        end = (
-            self.end(summary[logged])
-            + self.end_log_odds[batch.steps[logged].clamp(max=len(self.end_log_odds) - 1), None]
-        )
-        add("end", logged, nn.functional.binary_cross_entropy_with_logits(end, last, reduction="none")[:, 0])
+        last[-batch.stays :] = 1
+        log_odds = self.end_log_odds[batch.steps[logged].clamp(max=len(self.end_log_odds) - 1), None]
+        end = self.end(summary[logged]) + log_odds
+        losses = {"end": nn.functional.binary_cross_entropy_with_logits(end, last, reduction="sum")}
         actions = following[logged, self.spans["action"]]
         if self.action_variables:
             logits = self._clinician_logits(summary[logged], last, current[logged])
             ids = ((actions - self.action_firsts) * self.action_strides).sum(1)
-            add("action", logged, nn.functional.cross_entropy(logits, ids, reduction="none"))
-        if "treatment" in self.blocks:
-            add_block("treatment", logged, self._acted(summary[logged], actions, current[logged]))
+            losses["action"] = nn.functional.cross_entropy(logits, ids, reduction="sum")
+
         treated = self.given_treatment(summary, following[:, self.given_treatment.span], current)
-        add_block("static", ending, summary.new_zeros(batch.stays, 1))
-        add_block("dose", logged, treated[logged])
-        add_block("observed", continuing, self._respond(summary[continuing], treated[continuing]), hints[continuing])
-        add_block("outcome", ending, summary[ending])
+        hints["observed"] = self._affected(hints["observed"], treated)
+        contexts: dict[str, Callable[[slice], Tensor]] = {
+            "static": lambda rows: 0 * summary[rows, :1],
+            "treatment": lambda rows: self._acted(summary[rows], actions, current[rows]),
+            "observed": lambda rows: self._respond(summary[rows], treated[rows]),
+            "dose": lambda rows: treated[rows],
+            "outcome": lambda rows: summary[rows].detach(),  # or the history would learn each outcome by heart
+        }
+        for group, block in self.blocks.items():
+            rows = batch.rows(group)
+            previous = current[rows, block.span] if block.changes else block.initial.expand(batch.stays, -1)
+            own_hints = hints[group][rows] if group in hints else None
+            losses[group] = block.loss(contexts[group](rows), previous, following[rows, block.span], own_hints).sum()
         return losses
 
     def read(self, tokens: Tensor, previous: Tensor, memory: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
@@ -97,16 +102,17 @@ class Network(nn.Module):
 
     def step(self, previous: Tensor, context: Tensor, actions: Tensor, noise: Tensor) -> Tensor:
         """The tokens of the next chart: this row's co-treatments, then the next row's observed variables."""
-        summary, hints, ticks = context.split([self.width, self.history.hints.weight.shape[1], 1], 1)
+        summary, treatment_hints, hints, _, ticks = self._parts(context)
         parts, used = [previous[:, self.spans["static"]], actions], 0
         if "treatment" in self.blocks:
             block = self.blocks["treatment"]
             used, before = len(block.noise_kinds), previous[:, block.span]
-            drawn = block(self._acted(summary, actions, previous), before, noise[:, :used])
+            drawn = block(self._acted(summary, actions, previous), before, noise[:, :used], treatment_hints)
             parts.append(torch.where(ticks == 0, before, drawn))  # nothing is given before the first row
         if "observed" in self.blocks:
             block = self.blocks["observed"]
-            context = self._respond(summary, self.given_treatment(summary, torch.cat(parts[1:], 1), previous))
+            treated = self.given_treatment(summary, torch.cat(parts[1:], 1), previous)
+            context, hints = self._respond(summary, treated), self._affected(hints, treated)
             parts.append(block(context, previous[:, block.span], noise[:, used : used + len(block.noise_kinds)], hints))
         return torch.cat(parts, 1)
 
@@ -115,7 +121,12 @@ class Network(nn.Module):
         return self.blocks["dose"](treated, doses, noise)
 
     def outcome(self, context: Tensor, noise: Tensor) -> Tensor:
-        return self.blocks["outcome"](context[:, : self.width], self._initial("outcome", noise), noise)
+        summary, _, _, hints, _ = self._parts(context)
+        return self.blocks["outcome"](summary, self._initial("outcome", noise), noise, hints)
+
+    def _parts(self, context: Tensor) -> list[Tensor]:
+        """The summary, the hints of each group that has them, and the number of rows read."""
+        return list(context.split([self.width, *self.hint_sizes, 1], 1))
 
     def _initial(self, group: str, noise: Tensor) -> Tensor:
         return (0 * noise[:, :1]).long() + self.blocks[group].initial
@@ -132,6 +143,9 @@ class Network(nn.Module):
     def _acted(self, summary: Tensor, actions: Tensor, previous: Tensor) -> Tensor:
         return self.act(self.given_action(summary, actions, previous)).relu()
 
+    def _affected(self, hints: Tensor, treated: Tensor) -> Tensor:
+        return hints + self.effects(treated[:, self.width :]) if self.given_treatment.width else hints
+
     def _respond(self, summary: Tensor, treated: Tensor) -> Tensor:
         return summary + self.dropout(self.respond(treated).relu())
 
@@ -146,7 +160,7 @@ class _Treatments(nn.Module):
         self.has_scores = any(column.scores is not None for column in columns)
         self.width = len(classes) + len(columns) * (1 + self.has_scores)
         self.classes = table(np.concatenate([column.classes for column in codebook.columns]))
-        self.scores = table(np.concatenate([0 * c.values if c.scores is None else c.scores for c in codebook.columns]))
+        self.scores = table(codebook.scores)
         self.class_columns = selection([index for index, _ in classes], len(columns))
         self.class_ids = table([kind for _, kind in classes])
 

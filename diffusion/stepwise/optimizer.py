@@ -5,9 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from diffusion.stepwise.layers import MaskedLinear, Readout
+from diffusion.stepwise.layers import Hidden, MaskedLinear, Readout
+from diffusion.stepwise.network import Network
 
-_MOMENTUM, _SQUARES = 0.95, 0.99
+_MOMENTUM, _SQUARES = 0.95, 0.999
 _DIRECT_SPEED = 5  # weights that are log-odds themselves have far to go
 _LIGHT_DECAY = 0.05
 _TYPICAL_ROWS, _MOST_SCARCITY = 130_000, 8
@@ -29,15 +30,15 @@ def orthogonalise(matrix: Tensor, steps: int = 5) -> Tensor:
 class Optimizer:
     """Keeps every weight in one flat tensor, so that averaging, sharing and saving them are single operations."""
 
-    def __init__(self, network: nn.Module, weight_decay: float, rows: int) -> None:
+    def __init__(self, network: Network, weight_decay: float, rows: int) -> None:
         self._parameters = list(network.parameters())
-        # The fewer the rows, the sooner they are learned by heart, and the harder the weights are held back.
+        # The fewer the rows, the sooner they are learned by heart, so the weights move slower and are held back harder.
         scarcity = min((_TYPICAL_ROWS / rows) ** 0.5, _MOST_SCARCITY)
-        self._decay = weight_decay * scarcity
+        self._decay, self._pace = weight_decay * scarcity, max(scarcity, 1) ** -0.5
         self.weights = nn.utils.parameters_to_vector(self._parameters).detach()
         nn.utils.vector_to_parameters(self.weights, self._parameters)
         self.momentum, self.squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
-        hidden = [module for module in network.modules() if type(module) in (nn.Linear, nn.LSTM)]
+        hidden = [module for module in network.modules() if type(module) in (Hidden, nn.Linear, nn.LSTM)]
         weights = [weight for module in hidden for weight in module.parameters()]
         self._matrices = {weight for weight in weights if weight.ndim == 2 and min(weight.shape) >= 16}
         direct = {module.weight for module in network.modules() if isinstance(module, MaskedLinear)}
@@ -46,7 +47,9 @@ class Optimizer:
         def spread(value_of: Callable[[nn.Parameter], float]) -> Tensor:
             return torch.cat([torch.full_like(weight, value_of(weight)).flatten() for weight in self._parameters])
 
-        self._speeds = spread(lambda weight: _DIRECT_SPEED if weight in direct else 1)
+        speeds = dict.fromkeys(direct, float(_DIRECT_SPEED))
+        speeds[network.history.hints.weight] /= max(scarcity, 1)  # they are many, and would fit single people
+        self._speeds = spread(lambda weight: speeds.get(weight, 1))
         self._decayed = spread(
             lambda weight: 1 if weight in self._matrices else _LIGHT_DECAY * scarcity * (weight.ndim == 2)
         )
@@ -69,5 +72,5 @@ class Optimizer:
                 # This factor gives the update AdamW's usual size, so that one rate serves both.
                 part.copy_(orthogonalise(direction.view_as(parameter)).flatten() * 0.2 * max(parameter.shape) ** 0.5)
         self.weights.sub_(
-            change.mul_(self._speeds).addcmul_(self.weights, self._decayed, value=self._decay), alpha=rate
+            change.mul_(self._speeds).addcmul_(self.weights, self._decayed, value=self._decay), alpha=rate * self._pace
         )

@@ -8,9 +8,6 @@ from diffusion.stepwise.codebook import Codebook
 from diffusion.stepwise.layers import selection, table
 
 _RECENT = 0.3  # the newest reading's weight in a recent average
-_PERIOD = 12  # rounds every 2, 3, 4, 6 or 12 steps all repeat with this
-_RHYTHM_MEMORY = 0.35
-_RHYTHMS = 8
 
 
 class Tallies(nn.Module):
@@ -29,17 +26,16 @@ class Tallies(nn.Module):
         ordered = [i for i in indices if columns[i].scores is not None]
         moving = [i for i in indices if columns[i].group != "static"]
         timed = [i for i in indices if columns[i].group != "static" and (columns[i].is_flag or not columns[i].gate)]
-        flags = [i for i in timed if columns[i].is_flag] if longest > _PERIOD else []
-        rhythmic = sorted(flags, key=lambda i: -codebook.restlessness[names[i]])[:_RHYTHMS]
         row_owners = [*(i for i, _ in classes), *moving, *ordered, *ordered]
-        self.owners = [columns[i] for i in (*row_owners * 3, *ordered * 3, *timed * 3, *rhythmic * _PERIOD)]
+        self.owners = [columns[i] for i in (*row_owners * 3, *ordered * 3, *timed * 3)]
+        is_score = np.repeat([False, True, False], [len(classes) + len(moving), len(ordered), len(ordered)])
+        is_level = np.arange(len(row_owners)) < len(classes)
+        # Features that say where a column stands: its score now, and its mean score and levels so far.
+        self.is_standing = np.r_[is_score, 0 * is_score, is_score | is_level, np.zeros(len(self.owners))] > 0
         self.shares = len(classes) + len(moving)
 
-        def per_token(parts: list[np.ndarray]) -> Tensor:
-            return table(np.concatenate([np.zeros(0), *parts]))
-
-        self.classes = per_token([column.classes for column in columns])
-        self.scores = per_token([0 * column.values if column.scores is None else column.scores for column in columns])
+        self.classes = table(np.concatenate([column.classes for column in codebook.columns]))
+        self.scores = table(codebook.scores)
         self.class_columns = selection([i for i, _ in classes], count)
         self.class_ids = table([kind for _, kind in classes])
         self.ordered, self.moving = selection(ordered, count), selection(moving, count)
@@ -47,14 +43,6 @@ class Tallies(nn.Module):
         self.is_flag = table([column.is_flag for column in columns], torch.bool)
         self.on_classes = table([np.argmax(column.values) for column in columns])
         self.timed = selection(timed, count)
-        # The last `_PERIOD` values of the most restless flags, each blended with its own from a period before.
-        count_of = len(rhythmic)
-        self.rhythmic = table(
-            selection(rhythmic, count) @ torch.eye(count_of, count_of * _PERIOD) * (1 - _RHYTHM_MEMORY)
-        )
-        turn = np.roll(np.eye(count_of * _PERIOD), count_of, axis=1)
-        turn[:, :count_of] *= _RHYTHM_MEMORY
-        self.turn = table(turn)
         # A gated column's features count only on the rows where it was measured.
         gates = [names.index(columns[i].gate) if columns[i].gate in names else -1 for i in row_owners]
         self.gated = selection(gates, count)
@@ -65,8 +53,8 @@ class Tallies(nn.Module):
         waves = [np.cos(np.pi * ramp * turns) for turns in (1, 2, 3)]
         clock = [steps == -1, steps == 0, steps == 1, np.exp(-since / 3), np.log1p(since) / np.log1p(longest), *waves]
         self.clock, self.last_tick = table(np.column_stack(clock)), float(len(steps) - 1)
-        self.sizes = [*[len(row_owners)] * 3, len(ordered), len(ordered), len(timed), len(timed), len(turn), 1]
-        self.blank = np.repeat([0, 0.5, 0, 4, -4, 0, 0, 0, -1], self.sizes).astype(np.float32)
+        self.sizes = [*[len(row_owners)] * 3, len(ordered), len(ordered), len(timed), len(timed), 1]
+        self.blank = np.repeat([0, 0.5, 0, 4, -4, 0, 0, -1], self.sizes).astype(np.float32)
         self.width = len(self.owners) + len(clock)
 
     def row(self, tokens: Tensor, previous: Tensor) -> list[Tensor]:
@@ -79,11 +67,11 @@ class Tallies(nn.Module):
         features = torch.cat([one_hot, same.float() @ self.moving, scores, (moves.abs() + 0.3).log()], -1)
         on = (classes == self.on_classes).float()
         quiet = torch.where(self.is_flag, 1 - on, same.float()) @ self.timed
-        return [features, on @ self.gated + self.ungated, scores, moves, quiet, on @ self.rhythmic]
+        return [features, on @ self.gated + self.ungated, scores, moves, quiet]
 
     def add(self, tallies: list[Tensor], row: list[Tensor]) -> list[Tensor]:
-        sums, counts, recent, lowest, highest, waited, interval, rhythms, ticks = tallies
-        features, weights, scores, _, quiet, beats = row
+        sums, counts, recent, lowest, highest, waited, interval, ticks = tallies
+        features, weights, scores, _, quiet = row
         waited = waited + 1
         return [
             sums + features * weights,
@@ -93,22 +81,19 @@ class Tallies(nn.Module):
             torch.maximum(highest, scores),
             waited * quiet,
             waited + (interval - waited) * quiet,
-            torch.addmm(beats, rhythms, self.turn),
             ticks + 1,
         ]
 
     def features(self, tallies: list[Tensor], row: list[Tensor]) -> Tensor:
         """(..., width): those of `owners`, then the clock."""
-        sums, counts, recent, lowest, highest, waited, interval, rhythms, ticks = tallies
+        sums, counts, recent, lowest, highest, waited, interval, ticks = tallies
         next_wait = waited + 1
         due = 1 / (1 + (next_wait - interval).abs())
         timing = [0.5 * next_wait.log(), 0.5 * (interval + 1).log(), due]
         clock = self.clock[ticks.squeeze(-1).clamp(max=self.last_tick).long()]
         shares, means = ((sums + 0.25) / counts).split([self.shares, self.sizes[0] - self.shares], -1)
         odds = 0.4 * (shares / (1 - shares)).log()
-        return torch.cat(
-            [row[0], recent, odds, means, row[3].tanh(), 0.5 * lowest, 0.5 * highest, *timing, rhythms, clock], -1
-        )
+        return torch.cat([row[0], recent, odds, means, row[3].tanh(), 0.5 * lowest, 0.5 * highest, *timing, clock], -1)
 
     @torch.no_grad()
     def of_stays(self, tokens: Tensor) -> Tensor:

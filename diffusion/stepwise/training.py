@@ -20,8 +20,14 @@ from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.files import atomic_path
 
 _WARM_UP = 30
-_PATIENCE = 0.5  # stop once the best weights are older than this share of the updates before them
+_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 60, 1500, 20_000
+_COOLING_EPOCHS, _COOLING_SHARE = 12, 0.4
+_TOLERANCE = 0.01  # nats a column: later weights are kept while their held-out loss is this near the best
+_AVERAGED = 30  # weights are averaged over about the last 1/30 of the updates
+_PATIENCE = 0.5  # cool down once the lowest loss is older than this share of the updates before them
 _CHECKPOINT_SECONDS = 15
+_NO_PROGRESS = {"updates": 0, "spent": 0, "lowest_at": 0, "cooling": 1}
+_NO_PROGRESS |= dict.fromkeys(("lowest_loss", "kept_loss", "ends_at"), np.inf)
 _TREATMENT_LOSSES = ("action", "treatment", "dose", "end")
 
 
@@ -61,7 +67,10 @@ class Trainer:
         checkpoint: Checkpoint | None = None,
         treatments: bool = True,
     ) -> float:
-        """Leave the network with its best averaged weights, and give their loss a row on the `held_out` stays."""
+        """Train at a steady rate, then cool it to 0. Gives the kept weights' loss a row on the `held_out` stays.
+
+        Cooling raises that loss a little, but only cooled weights get the cohort's frequencies right.
+        """
         settings, workers = self.settings, self.workers
         training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         total_rows = int(stays.lengths[training].sum()) + len(training)
@@ -69,43 +78,58 @@ class Trainer:
         epoch = max(1, total_rows // (rows * workers.count))
         optimizer = self.optimizer = Optimizer(self.network, settings.weight_decay, total_rows)
         check_every = int(np.clip(2 * epoch, 25, 500))
+        tolerance, cooling = _TOLERANCE * stays.rows.shape[1], _COOLING_EPOCHS * epoch
+        enough = int(np.clip(_EPOCHS * epoch, _FEWEST_UPDATES, _MOST_UPDATES))
 
-        average, best = optimizer.weights.clone(), optimizer.weights.clone()
-        progress = torch.tensor([0, 0, 0, np.inf], dtype=torch.float64)  # updates, share spent, best update, its loss
+        average, kept = optimizer.weights.clone(), optimizer.weights.clone()
+        progress = {name: torch.tensor(value, dtype=torch.float64) for name, value in _NO_PROGRESS.items()}
         state = {"weights": optimizer.weights, "momentum": optimizer.momentum, "squares": optimizer.squares}
-        state |= {"average": average, "best": best, "progress": progress}
+        state |= {"average": average, "kept": kept, **progress}
         if checkpoint and checkpoint.restore(state):
-            budget.resume(int(progress[0]), float(progress[1]))
+            budget.resume(int(progress["updates"]), float(progress["spent"]))
             notify(f"Resuming from update {budget.reached:,} of {checkpoint.path}.")
 
+        def note(**values: float) -> None:
+            for name, value in values.items():
+                progress[name].fill_(value)
+
         def check(update: int) -> None:
-            if (loss := self._validate(stays, validation, average, treatments)) < progress[3]:
-                best.copy_(average)
-                progress[2:] = torch.tensor([update, loss], dtype=torch.float64)
+            loss = self._validate(stays, validation, average, treatments)
+            if loss < progress["lowest_loss"]:
+                note(lowest_loss=loss, lowest_at=update)
+            if is_near := loss <= progress["lowest_loss"] + tolerance:
+                kept.copy_(average)
+                note(kept_loss=loss)
+            has_stalled = update > (1 + _PATIENCE) * progress["lowest_at"] + 4 * check_every
+            if (has_stalled or not is_near) and progress["ends_at"].isinf():
+                optimizer.weights.copy_(kept)
+                length = min(cooling, _COOLING_SHARE * update)
+                note(ends_at=update + length, cooling=length)
 
         groups = stays.endless(training, rows, np.random.default_rng(self.seed))
         own_groups = itertools.islice(groups, budget.reached * workers.count + workers.rank, None, workers.count)
         saved_at = time.monotonic()
-        for spent in budget.steps(int(np.clip(60 * epoch, 1500, 20_000)), agree=workers.agree):
+        for spent in budget.steps(enough, workers.agree, enough):
             update = budget.reached
+            if update >= progress["ends_at"]:
+                break
             self._seed_noise(update, workers.rank)
             batch = stays.batch(next(own_groups), workers.device)
             loss = self._loss(self.network.train().losses(batch), treatments) / rows
-            rate = settings.learning_rate * min((update + 1) / _WARM_UP, 1, 0.05 + 1.5 * (1 - spent))
+            planned = (1 - spent) / min(_COOLING_SHARE, cooling * (spent + 1e-9) / (update + 1))
+            early = float((progress["ends_at"] - update) / progress["cooling"])
+            rate = settings.learning_rate * min((update + 1) / _WARM_UP, 1, planned, early)
             optimizer.step(workers.average(optimizer.gradient(loss)), rate, update)
-            average.lerp_(optimizer.weights, min(1, 10 / (update + 1)))
+            average.lerp_(optimizer.weights, min(1, _AVERAGED / (update + 1)))
             if (update + 1) % check_every == 0:
                 check(update + 1)
-                if update + 1 > max((1 + _PATIENCE) * progress[2], progress[2] + 4 * check_every):
-                    budget.reached += 1
-                    break
             if checkpoint and workers.rank == 0 and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-                progress[:2] = torch.tensor([update + 1, spent], dtype=torch.float64)
+                note(updates=update + 1, spent=spent)
                 checkpoint.save(state)
                 saved_at = time.monotonic()
         check(budget.reached)
-        optimizer.weights.copy_(best)
-        return float(progress[3])
+        optimizer.weights.copy_(kept)
+        return float(progress["kept_loss"])
 
     @torch.no_grad()
     def _validate(self, stays: Stays, validation: np.ndarray, weights: Tensor, treatments: bool) -> float:

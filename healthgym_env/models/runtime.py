@@ -17,9 +17,9 @@ from healthgym_env.errors import HealthGymError
 
 # Arithmetic only: nothing that loops, branches, holds a subgraph or reaches outside the graph.
 OPERATORS = frozenset(
-    "Abs Add ArgMax Cast Clip Concat Constant Div Equal Erf Exp Floor Gather Gemm Greater GreaterOrEqual "  # noqa: SIM905
-    "Hardmax Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal Relu Sigmoid Slice Softmax Sqrt Split Squeeze "
-    "Sub Tanh Unsqueeze Where".split()
+    "Abs Add ArgMax Asinh Cast Clip Concat Constant Div Equal Erf Exp Floor Gather Gemm Greater GreaterOrEqual "  # noqa: SIM905
+    "Hardmax Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal Relu Reshape Sigmoid Sinh Slice "
+    "Softmax Sqrt Split Squeeze Sub Tanh Unsqueeze Where".split()
 )
 
 

@@ -85,8 +85,10 @@ def _assemble(file: ModelFile) -> StepwiseSimulator:
     noises = {
         name: NetworkNoise(arrays[f"noise.{name}.kinds"], stream)
         for stream, name in enumerate(DRAWING_GRAPHS)
-        if name in graphs
+        if name in graphs or f"noise.{name}.kinds" in arrays
     }
+    if missing := noises.keys() - graphs.keys():
+        raise KeyError(*missing)
     vocabulary = Vocabulary(
         file.task, *(arrays[f"vocabulary.{part}"] for part in ("sizes", "places", "firsts", "values"))
     )

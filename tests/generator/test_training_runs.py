@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import diffusion
+from diffusion import budget
+from diffusion.stepwise import training
+from healthgym_env.cli import main
+from healthgym_env.models.stepwise import StepwiseModel
+
+
+def test_a_time_budget_ends_on_the_clock_and_counts_its_updates(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
+    minute = budget.Budget(minutes=1, progress=False)
+    assert minute.reserve(0.25) == 15
+    shares = []
+    for share in minute.steps(default_updates=1):
+        shares.append(share)
+        now[0] += 9
+    assert shares == pytest.approx([0, 0.2, 0.4, 0.6, 0.8])
+    assert minute.reached == 5
+
+
+def test_a_time_budget_also_ends_after_enough_updates():
+    assert len(list(budget.Budget(minutes=60, progress=False).steps(1, enough=7))) == 7
+
+
+def test_training_stops_once_held_out_people_gain_no_more(cohort, small):
+    model = diffusion.fit(cohort.take(np.arange(60)), updates=5000, calibration_rounds=0, **small)
+    assert model.card["updates"] < 2500
+
+
+def test_an_interrupted_fit_keeps_the_old_model_and_resumes_exactly(training_command, tmp_path, monkeypatch, capsys):
+    command, out = [*training_command, "--updates", "40"], tmp_path / "ward.hgym"
+    assert main(command) == 0
+    whole = out.read_bytes()
+    out.write_bytes(b"the old model")
+
+    step = training.Optimizer.step
+
+    def interrupt_at_30(self, gradient, rate, update):
+        if update == 30:
+            raise KeyboardInterrupt
+        step(self, gradient, rate, update)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "_CHECKPOINT_SECONDS", -1)
+        patch.setattr(training.Optimizer, "step", interrupt_at_30)
+        assert main(command) == 130
+    assert out.read_bytes() == b"the old model"
+
+    assert main(command) == 0
+    assert "Resuming from update 30" in capsys.readouterr().err
+    assert out.read_bytes() == whole
+    assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_two_processes_train_one_model(training_command, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    subprocess.run([*launch, "-m", "healthgym_env", *training_command, "--updates", "30"], check=True, timeout=300)
+    shared = diffusion.load(tmp_path / "ward.hgym").card
+    assert main([*training_command, "--updates", "0"]) == 0
+    assert shared["updates"] == 30
+    assert shared["held_out_loss"] < diffusion.load(tmp_path / "ward.hgym").card["held_out_loss"] - 0.5
+
+
+def test_an_interrupted_sample_leaves_the_old_file_whole(saved, tmp_path, monkeypatch):
+    def one_batch(self, patients, seed, static):
+        yield next(batches(self, 5, seed, static))
+        raise KeyboardInterrupt
+
+    batches, out = StepwiseModel._batches, tmp_path / "out.csv"
+    monkeypatch.setattr(StepwiseModel, "_batches", one_batch)
+    out.write_text("old")
+    assert main(["sample", str(saved), "--patients", "10", "--out", str(out)]) == 130
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "old")]
+
+
+def test_an_input_is_never_overwritten(training_command, tmp_path, capsys):
+    assert main([*training_command, "--out", str(tmp_path / "ward.csv")]) == 1
+    assert "is also an input" in capsys.readouterr().err
