@@ -14,12 +14,12 @@ from diffusion.stepwise.codebook import Codebook
 class Batch:
     """A stay of T rows is T + 2 charts: its admission, its rows, and one more for the last row's treatment."""
 
+    stays: int
     tokens: Tensor  # (longest + 2, stays, token columns), padded
     places: Tensor  # (rows,) in steps x stays: all admissions, the rows that a stay goes on from, all last rows
     steps: Tensor  # (rows,)
     current: Tensor  # (rows, token columns)
     following: Tensor  # (rows, token columns)
-    stays: int
 
     def rows(self, group: str) -> slice:
         """The rows after which a group of columns is drawn. Static ones need only one row a stay."""
@@ -66,4 +66,4 @@ class Stays:
         places = np.concatenate([np.flatnonzero(steps < lengths - 1), lengths * count + np.arange(count)])
         flat = tokens.reshape(-1, tokens.shape[2])
         arrays = (tokens, places, places // count - 1, flat[places], flat[places + count])
-        return Batch(*(torch.from_numpy(array).to(device) for array in arrays), stays=count)
+        return Batch(count, *(torch.from_numpy(array).to(device) for array in arrays))

@@ -19,6 +19,7 @@ from healthgym_env.models.network_noise import LOGISTIC
 def export(network: Network, codebook: Codebook, settings: Settings) -> ModelFile:
     network = network.cpu().eval().requires_grad_(False)
     vocabulary, blocks = codebook.vocabulary, network.blocks
+    kinds: dict[str, np.ndarray]
     kinds = {group: blocks[group].noise_kinds for group in ("static", "dose", "outcome") if group in blocks}
     stepped = [blocks[group].noise_kinds for group in ("treatment", "observed") if group in blocks]
     kinds["step"] = np.concatenate([*stepped, [LOGISTIC]])
@@ -44,7 +45,9 @@ def export(network: Network, codebook: Codebook, settings: Settings) -> ModelFil
         graphs[name] = _graph(network, getattr(network, name), inputs[name] | {"noise": torch.zeros(2, len(own))})
         arrays[f"noise.{name}.kinds"] = own
 
-    outcomes = zip(blocks["outcome"].columns, blocks["outcome"].starts, strict=True) if "outcome" in blocks else ()
+    outcomes = (
+        zip(blocks["outcome"].columns, blocks["outcome"].options.starts, strict=True) if "outcome" in blocks else ()
+    )
     binary = [(codebook.task.index[c.variable.name], start + 1) for c, start in outcomes if c.variable.type == "binary"]
     arrays |= {f"vocabulary.{part}": getattr(vocabulary, part) for part in ("sizes", "places", "firsts", "values")}
     arrays |= {
@@ -52,7 +55,7 @@ def export(network: Network, codebook: Codebook, settings: Settings) -> ModelFil
         "blank_memory": network.history.blank,
         "end_log_odds": network.end_log_odds.numpy().copy(),
         "outcome_options": np.array(binary, dtype=np.int64).reshape(-1, 2),
-        "dose_options": blocks["dose"].starts if "dose" in blocks else np.zeros(0, dtype=np.int64),
+        "dose_options": blocks["dose"].options.starts if "dose" in blocks else np.zeros(0, dtype=np.int64),
     }
     return ModelFile(codebook.task, "stepwise", msgspec.to_builtins(settings), arrays, graphs)
 

@@ -45,7 +45,8 @@ class Formulas(nn.Module):
 
     def __init__(self, formulas: list[Formula | None], vocabulary: Vocabulary, span: slice) -> None:
         super().__init__()
-        weights, lookups = np.zeros((len(formulas), len(formulas))), []
+        weights = np.zeros((len(formulas), len(formulas)))
+        lookups: list[np.ndarray] = []
         offsets, lowest, highest = np.zeros((3, len(formulas)))
         for index, formula in enumerate(formulas):
             lookup = np.zeros(1)
@@ -54,7 +55,7 @@ class Formulas(nn.Module):
                 step = max(formula.grid, (high - low) / _MOST_STEPS)
                 weights[:, index], offsets[index] = formula.weights / step, 0.5 - low / step
                 lookup = vocabulary.encode_column(span.start + index, np.arange(low, high + step, step))
-            lowest[index] = sum(map(len, lookups))
+            lowest[index] = sum(len(earlier) for earlier in lookups)
             highest[index] = lowest[index] + len(lookup) - 1
             lookups.append(lookup)
         self.chances = table([1 if formula is None else formula.chance for formula in formulas])

@@ -67,10 +67,11 @@ class Numbers(nn.Module):
 
         self.bends = nn.Buffer(torch.zeros(self.count, BINS))  # reweights the drawn ranks; set by calibration
         self.is_bent = False
-        self.stages = nn.ModuleList(
+        self.stages = [
             _Stage(own, self.count, context, options, settings, dropout, follows=place > 0)
             for place, own in enumerate(links)
-        )
+        ]
+        self.registered_stages = nn.ModuleList(self.stages)
         self.readouts = [
             pair
             for stage, own in zip(self.stages, links, strict=True)
@@ -164,7 +165,7 @@ class _Stage(nn.Module):
     def _shape(self, given: Given, start: _Start, moves: Tensor | None) -> tuple[Shape, Tensor]:
         """Each score's own distribution, and what the denoiser is told."""
         inputs = [given.context, given.chosen, *start]
-        if self.pulls is not None:
+        if self.pulls is not None and moves is not None:
             inputs.append(moves * self.others)
         mixed = self.mix(torch.cat(inputs, 1)).relu()
         location, log_scale, persistence, pull, lean, skew, tails = self.moments(mixed).split(self.count, 1)

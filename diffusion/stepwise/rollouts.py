@@ -22,7 +22,7 @@ def roll_out(network: Network, codebook: Codebook, count: int, generator: torch.
         parts = [uniform(rows, 0)]
         for block in (network.blocks[group] for group in groups if group in network.blocks):
             parts += [
-                -(-uniform(rows, len(block.owners)).log()).log(),
+                -(-uniform(rows, block.options.count).log()).log(),
                 uniform(rows, len(block.numeric)).clamp_(max=1 - 1e-7),
             ]
             parts[-1] = torch.special.ndtri(parts[-1])

@@ -7,6 +7,7 @@ from diffusion.stepwise.batches import Stays
 from diffusion.stepwise.block import Block
 from diffusion.stepwise.codebook import Codebook
 from diffusion.stepwise.network import Network
+from diffusion.stepwise.options import Options
 from diffusion.stepwise.shape import EDGES
 
 _LARGEST_STEP, _CERTAIN = 0.5, 30
@@ -45,7 +46,7 @@ class ShareMatching:
             at_default = real.rows[real.starts, block.span] == self.codebook.vocabulary.initial[block.span]
             for index in block.numeric:
                 if at_default[:, index].all() or not at_default[:, index].any():
-                    opening[block.same_options[index]] += _CERTAIN if at_default[0, index] else -_CERTAIN
+                    opening[block.options.same[index]] += _CERTAIN if at_default[0, index] else -_CERTAIN
 
     def adjust(self, synthetic: Stays) -> None:
         network = self.network
@@ -58,11 +59,12 @@ class ShareMatching:
             if name == "ends":
                 network.end_log_odds += step[self._length_spans]
             elif name == "actions":
-                network.clinician.bias += step
+                network.clinician.bias.add_(step)
             elif knob == "options":
-                network.blocks[group].logits.bias += step
+                network.blocks[group].logits.bias.add_(step)
             elif numbers := network.blocks[group].numbers:
-                numbers.bends, numbers.is_bent = numbers.bends + step, True
+                numbers.bends.add_(step)
+                numbers.is_bent = True
 
     def _statistics(self, stays: Stays) -> dict[str, np.ndarray]:
         statistics = {"ends": self._ends(stays.lengths)}
@@ -77,8 +79,8 @@ class ShareMatching:
                 rows = slice(None) if block.changes else stays.starts
                 before, tokens = previous[rows, block.span], stays.rows[rows, block.span]
                 as_tensors = (torch.from_numpy(part).to(block.initial) for part in (before, tokens))
-                choices = block.choices(*as_tensors).cpu().numpy()
-                statistics[f"{group} options"] = _option_shares(block, choices)
+                choices = block.options.choices(*as_tensors).cpu().numpy()
+                statistics[f"{group} options"] = _option_shares(block.options, choices)
                 if block.numeric:
                     statistics[f"{group} quantiles"] = self._quantiles(block, tokens, before, initial[block.span])
         return statistics
@@ -101,19 +103,19 @@ class ShareMatching:
         """Each number's log share in each bin of ranks. New readings and all rows that hold one count half each."""
         shares, firsts = [], self.codebook.vocabulary.firsts[block.span]
         for index in block.numeric:
-            column, slots = tokens[:, index], block.columns[index].slots
+            column, slots = tokens[:, index], np.asarray(block.columns[index].slots)
             held = column != initial[index]
             new = held & (column != before[:, index])
             weights = (new / (new.sum() + 1) + held / (held.sum() + 1)) / 2
             # A token's weight is spread over its slots.
             own = np.bincount(column - firsts[index], weights, len(block.columns[index].values))
-            by_slot = (own / np.bincount(np.ravel(slots), minlength=len(own)).clip(min=1))[slots].sum(0)
+            by_slot = (own / np.bincount(slots.ravel(), minlength=len(own)).clip(min=1))[slots].sum(0)
             shares.append(np.diff(np.interp(EDGES, np.linspace(0, 1, len(by_slot) + 1), np.r_[0, by_slot.cumsum()])))
         return np.log(np.array(shares) + 3e-3)
 
 
-def _option_shares(block: Block, choices: np.ndarray) -> np.ndarray:
+def _option_shares(options: Options, choices: np.ndarray) -> np.ndarray:
     """Each option's log share of its column's measured rows."""
-    counts = np.bincount(choices.ravel(), minlength=len(block.owners)).astype(float)
-    counts[block.skip_options.cpu().numpy()[block.closed_gates.cpu().numpy() >= 0]] = 0
-    return np.log(counts / np.bincount(block.owners, counts).clip(min=1)[block.owners] + 1e-3)
+    counts = np.bincount(choices.ravel(), minlength=options.count).astype(float)
+    counts[options.skip[options.is_gated]] = 0
+    return np.log(counts / np.bincount(options.owners, counts).clip(min=1)[options.owners] + 1e-3)

@@ -44,7 +44,7 @@ class Tallies(nn.Module):
         self.on_classes = table([np.argmax(column.values) for column in columns])
         self.timed = selection(timed, count)
         # A gated column's features count only on the rows where it was measured.
-        gates = [names.index(columns[i].gate) if columns[i].gate in names else -1 for i in row_owners]
+        gates = [names.index(gate) if (gate := columns[i].gate) in names else -1 for i in row_owners]
         self.gated = selection(gates, count)
         self.ungated = table(np.array(gates) < 0)
 

@@ -26,7 +26,7 @@ _TOLERANCE = 0.01  # nats a column: later weights are kept while their held-out 
 _AVERAGED = 30  # weights are averaged over about the last 1/30 of the updates
 _PATIENCE = 0.5  # cool down once the lowest loss is older than this share of the updates before them
 _CHECKPOINT_SECONDS = 15
-_NO_PROGRESS = {"updates": 0, "spent": 0, "lowest_at": 0, "cooling": 1}
+_NO_PROGRESS = {"updates": 0.0, "spent": 0, "lowest_at": 0, "cooling": 1}
 _NO_PROGRESS |= dict.fromkeys(("lowest_loss", "kept_loss", "ends_at"), np.inf)
 _TREATMENT_LOSSES = ("action", "treatment", "dose", "end")
 

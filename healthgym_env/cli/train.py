@@ -1,6 +1,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -39,7 +40,7 @@ def run(args: Namespace) -> None:
         print(f"Wrote {args.out}: {len(cohort):,} stays, {model.card['updates']:,} updates.")
 
 
-def _setting(text: str) -> tuple[str, object]:
+def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals or name in ("cohort", "seed", "generator", "minutes", "updates", "budget", "pretrain"):
         raise HealthGymError(f"--set takes NAME=VALUE for a setting of the generator, not {text!r}.")

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -92,5 +93,6 @@ def _assemble(file: ModelFile) -> StepwiseSimulator:
     vocabulary = Vocabulary(
         file.task, *(arrays[f"vocabulary.{part}"] for part in ("sizes", "places", "firsts", "values"))
     )
-    tables = ("blank_chart", "blank_memory", "end_log_odds", "outcome_options", "dose_options")
-    return StepwiseSimulator(file.task, vocabulary, graphs, noises, **{name: arrays[name] for name in tables})
+    names = ("blank_chart", "blank_memory", "end_log_odds", "outcome_options", "dose_options")
+    tables: dict[str, Any] = {name: arrays[name] for name in names}
+    return StepwiseSimulator(file.task, vocabulary, graphs, noises, **tables)
