@@ -78,8 +78,8 @@ class ShareMatching:
             if group != "dose":
                 rows = slice(None) if block.changes else stays.starts
                 before, tokens = previous[rows, block.span], stays.rows[rows, block.span]
-                as_tensors = (torch.from_numpy(part).to(block.initial) for part in (before, tokens))
-                choices = block.options.choices(*as_tensors).cpu().numpy()
+                earlier, now = (torch.from_numpy(part).to(block.initial) for part in (before, tokens))
+                choices = block.options.choices(earlier, now).cpu().numpy()
                 statistics[f"{group} options"] = _option_shares(block.options, choices)
                 if block.numeric:
                     statistics[f"{group} quantiles"] = self._quantiles(block, tokens, before, initial[block.span])
