@@ -20,7 +20,7 @@ from diffusion.stepwise.traits import Traits
 
 _ROUND_ROWS, _ROWS_PER_UPDATE, _BATCH_ROWS = 240_000, 150, 4096
 _FEWEST_PATIENTS, _MOST_PATIENTS, _MOST_REAL = 300, 10_000, 20_000
-_FIRST_GAIN, _LAST_GAIN = 1.5, 0.6
+_FIRST_GAIN, _LAST_GAIN, _OVERSHOOT = 1.5, 0.6, 0.4
 _DOUBT = 300  # divided by the number of stays, so that what a small cohort has by chance is not learned
 _DAMPING, _LEAST_INFORMATION = 0.03, 0.02
 _MOST_NATS = 0.03  # that one round may move a stay's distribution, for each column
@@ -58,6 +58,8 @@ class _TraitMatching:
         self._traits = Traits(codebook, real)
         traits = torch.from_numpy(self._traits(real))
         self._target, self._real_stays = traits.mean(0), len(traits)
+        self._trust = [1.0] * len(knobs.groups)
+        self._last: tuple[Tensor, Tensor] | None = None  # the gradient, and the step that it led to
 
     def adjust(self, synthetic: Stays, gain: float) -> None:
         merits, count = self._merits(synthetic).to(self._device), len(synthetic.lengths)
@@ -73,8 +75,20 @@ class _TraitMatching:
         for own, information in zip(self._knobs.groups, informations, strict=True):
             damped = information + (_DAMPING * information.diag() + _LEAST_INFORMATION).diag()
             change[own] = torch.linalg.solve(damped, gradient[own])
+        self._slow_overshooters(gradient, change)
         divergence = float(change @ gradient) / 2
-        self._knobs.turn(change * min(gain, (_MOST_NATS * synthetic.rows.shape[1] / max(divergence, 1e-9)) ** 0.5))
+        change *= min(gain, (_MOST_NATS * synthetic.rows.shape[1] / max(divergence, 1e-9)) ** 0.5)
+        self._knobs.turn(change)
+        self._last = gradient, change
+
+    def _slow_overshooters(self, gradient: Tensor, change: Tensor) -> None:
+        """A column whose last step went well past its goal takes shorter ones from now on, by the secant rule."""
+        for place, own in enumerate(self._knobs.groups):
+            if self._last is not None:
+                before, now = (float(slope[own] @ self._last[1][own]) for slope in (self._last[0], gradient))
+                if now < -_OVERSHOOT * before:
+                    self._trust[place] *= before / (before - now)
+            change[own] *= self._trust[place]
 
     def _merits(self, synthetic: Stays) -> Tensor:
         """How much more like a real stay than its fellows each one is: a linear discriminant, in log-odds. (stays,)"""

@@ -53,7 +53,8 @@ class Shape(NamedTuple):
 def reweighted(ranks: Tensor, bins: Tensor) -> Tensor:
     """Moves even ranks, in order, so that each bin gets exp(`bins`) times its share. (rows, numbers), (..., BINS)"""
     masses = _masses(bins)
-    return ((ranks.unsqueeze(2) - masses @ _EARLIER.to(ranks)) / masses).clamp(0, 1) @ _WIDTHS.to(ranks)
+    filled = ((ranks.unsqueeze(2) - masses @ _EARLIER.to(ranks)) / masses).clamp(0, 1)
+    return (filled @ _WIDTHS.to(ranks)[:, None]).squeeze(2)  # ONNX Runtime is far slower at a product with a vector
 
 
 def _masses(bins: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.files import atomic_path
 
 _WARM_UP = 30
-_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 60, 1500, 20_000
+_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 45, 1500, 20_000
 _COOLING_EPOCHS, _COOLING_SHARE = 12, 0.4
 _TOLERANCE = 0.01  # nats a column: later weights are kept while their held-out loss is this near the best
 _AVERAGED = 30  # weights are averaged over about the last 1/30 of the updates
