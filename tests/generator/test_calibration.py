@@ -4,7 +4,7 @@ import torch
 
 from diffusion.budget import Budget
 from diffusion.stepwise.batches import Stays
-from diffusion.stepwise.calibration import calibrate
+from diffusion.stepwise.calibration import _TraitMatching, calibrate
 from diffusion.stepwise.codebook import Codebook
 from diffusion.stepwise.knobs import Knobs
 from diffusion.stepwise.layers import initialise
@@ -54,3 +54,17 @@ def test_shares_bring_a_network_s_patients_near_to_the_cohort_and_traits_nearer_
     untouched, by_shares, by_traits = gap_after(0, 0), gap_after(8, 100), gap_after(4, 1000)
     assert by_shares < 0.6 * untouched
     assert by_traits < 0.9 * by_shares
+
+
+def test_a_column_that_overshoots_is_brought_back_and_no_other_is_slowed(cohort):
+    network, codebook, real = untrained(cohort)
+    knobs = Knobs(network)
+    matching = _TraitMatching(knobs, codebook, real, torch.device("cpu"))
+    curvature, error = torch.full((knobs.count,), 0.5), torch.ones(knobs.count)
+    curvature[knobs.groups[0]] = 4  # a whole step goes three times as far beyond the goal
+    for _ in range(2):
+        gradient, change = curvature * error, curvature * error
+        matching._slow_overshooters(gradient, change)
+        matching._last, error = (gradient, change), error - change
+    np.testing.assert_allclose(error[knobs.groups[0]], 0, atol=1e-6)
+    np.testing.assert_allclose(error[knobs.groups[1]], 0.25)
