@@ -1,6 +1,6 @@
 """Start-up time and steps per second of every environment, each in a fresh process, under random actions.
 
-Every environment steps on one thread, so rates are taken per second of CPU time, which other jobs disturb less.
+Rates are by the wall clock, so run it on an idle machine.
 For the rival: `pip install --no-deps --target FOLDER icu-sepsis`, then `--rival FOLDER`. Prints a Markdown table.
 """
 
@@ -54,8 +54,8 @@ def measure(env_id: str, seconds: float, rival: str) -> None:
     for run in (single, vector):
         found = []
         for _ in range(REPEATS):
-            steps, began = 0, time.process_time()
-            while (taken := time.process_time() - began) < seconds:
+            steps, began = 0, time.perf_counter()
+            while (taken := time.perf_counter() - began) < seconds:
                 steps += run()
             found.append(steps / taken)
         rates.append(np.median(found))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -21,6 +22,7 @@ OPERATORS = frozenset(
     "Hardmax Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal Relu Reshape Sigmoid Sinh Slice "
     "Softmax Sqrt Split Squeeze Sub Tanh Unsqueeze Where".split()
 )
+_THREAD_ROWS = 384  # above half of a sampling batch, since those have a thread each already
 
 
 class Graph:
@@ -36,9 +38,16 @@ class Graph:
         return self.__dict__ | {"_sessions": {}}
 
     def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
-        """The graph's outputs. Inputs that it does not use are left out."""
+        """The graph's outputs. Inputs that it does not use are left out. A large batch is shared by two threads."""
         try:
-            return self._session().run(self._outputs, {name: inputs[name] for name in self._inputs})
+            run, feed = self._session().run, {name: inputs[name] for name in self._inputs}
+            half = len(inputs["noise"]) // 2
+            if half < _THREAD_ROWS:
+                return run(self._outputs, feed)
+            with ThreadPoolExecutor(1) as pool:
+                second = pool.submit(run, self._outputs, {name: array[half:] for name, array in feed.items()})
+                first = run(self._outputs, {name: array[:half] for name, array in feed.items()})
+                return [np.concatenate(parts) for parts in zip(first, second.result(), strict=True)]
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise HealthGymError(f"{self._source}: is damaged ({error}).") from None
 

@@ -1,5 +1,6 @@
 """The short cuts that make a learned simulator quick change none of its results."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -64,3 +65,13 @@ def test_an_episode_ends_at_the_horizon_where_logged_stays_outlast_it():
         patients = simulator.advance(patients, np.full(8, 3))
     assert patients.last.all()
     assert (patients.steps[0], model.sample(1).lengths[0]) == (59, 100)
+
+
+def test_a_batch_that_two_threads_share_holds_the_same_patients():
+    firsts = []
+    for count in (1001, 700):
+        envs = gym.make_vec("HealthGym-HIV-v0", num_envs=count)
+        envs.reset(seed=0)
+        firsts.append(envs.step(np.arange(count) % 24)[0])
+    assert len(firsts[0]) == 1001
+    assert np.isclose(firsts[0][:700], firsts[1], atol=1e-5).all(axis=1).mean() > 0.99
