@@ -24,13 +24,8 @@ class Budget:
         self._spent_before = 0.0
 
     @property
-    def seconds(self) -> float:
-        """The clock's reading."""
-        return time.monotonic()
-
-    @property
     def seconds_left(self) -> float:
-        return self._deadline - self.seconds
+        return self._deadline - time.monotonic()
 
     def reserve(self, share: float) -> float:
         """Keep back a share of the time that is left, for work that follows the updates. Gives its seconds."""

@@ -62,7 +62,7 @@ def fit(
         with torch.random.fork_rng(devices=[]):  # layers draw their first weights from the global generator
             network = Network(codebook, end_log_odds(length_shares(cohort)), settings, torch.Generator(workers.device))
         initialise(network, torch.Generator().manual_seed(seed))
-        shares = ShareMatching(network, codebook, stays)
+        shares = ShareMatching(network, codebook, stays.thinned())
         shares.prime()
         trainer = Trainer(network.to(workers.device), settings, workers, seed)
         finishing = budget.reserve(_FINISHING_SHARE)

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from diffusion.stepwise.codebook import Codebook
 
+_MOST_FOR_STATISTICS = 20_000
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -35,11 +37,12 @@ class Stays:
     def __init__(self, codebook: Codebook, rows: np.ndarray, lengths: np.ndarray) -> None:
         """(rows, token columns), (stays,)"""
         self.rows, self.lengths, self.starts = rows, lengths, np.cumsum(lengths) - lengths
-        self._codebook, self._vocabulary = codebook, codebook.vocabulary
+        self._codebook = codebook
         self._lagged = np.array([column.variable.is_lagged for column in codebook.columns])
 
-    def at_most(self, stays: int) -> "Stays":
-        kept = np.arange(len(self.lengths)) % (1 + len(self.lengths) // stays) == 0
+    def thinned(self) -> "Stays":
+        """Evenly spaced stays, enough to take a large cohort's statistics from."""
+        kept = np.arange(len(self.lengths)) % (1 + len(self.lengths) // _MOST_FOR_STATISTICS) == 0
         return Stays(self._codebook, self.rows[kept.repeat(self.lengths)], self.lengths[kept])
 
     def groups(self, stays: np.ndarray, rows: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -59,7 +62,7 @@ class Stays:
         steps = np.arange(-1, lengths.max() + 1)[:, None]
         rows = self.rows[starts + steps.clip(0, lengths - 1)]
         tokens = np.where(self._lagged, self.rows[starts + (steps - 1).clip(0, lengths - 1)], rows).astype(np.int64)
-        initial, observed = self._vocabulary.initial, self._vocabulary.spans["observed"]
+        initial, observed = self._codebook.vocabulary.initial, self._codebook.vocabulary.spans["observed"]
         tokens[:2, :, self._lagged] = initial[self._lagged]
         tokens[0, :, observed] = initial[observed]
 

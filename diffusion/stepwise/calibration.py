@@ -5,6 +5,8 @@ too alike. Each round here plays out stays, scores them by the traits that they 
 towards the ones that score well. Where that cannot work, it matches frequencies alone.
 """
 
+import time
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +21,7 @@ from diffusion.stepwise.shares import ShareMatching
 from diffusion.stepwise.traits import Traits
 
 _ROUND_ROWS, _ROWS_PER_UPDATE, _BATCH_ROWS = 240_000, 150, 4096
-_FEWEST_PATIENTS, _MOST_PATIENTS, _MOST_REAL = 300, 10_000, 20_000
+_FEWEST_PATIENTS, _MOST_PATIENTS = 300, 10_000
 _FIRST_GAIN, _LAST_GAIN, _OVERSHOOT = 1.5, 0.6, 0.4
 _DOUBT = 300  # divided by the number of stays, so that what a small cohort has by chance is not learned
 _DAMPING, _LEAST_INFORMATION = 0.03, 0.02
@@ -34,7 +36,7 @@ def calibrate(network: Network, codebook: Codebook, real: Stays, rounds: int, bu
     if patients < _FEWEST_PATIENTS or not rounds:
         return 0
     network.eval().requires_grad_(False)
-    real, knobs = real.at_most(_MOST_REAL), Knobs(network)
+    real, knobs = real.thinned(), Knobs(network)
     # A small cohort's traits would give its patients away, a short fit is too far off for small steps, and with few
     # stays for each knob a step is mostly noise.
     is_ample = min(len(real.lengths), budget.reached) >= _FEWEST_FOR_TRAITS
@@ -43,12 +45,12 @@ def calibrate(network: Network, codebook: Codebook, real: Stays, rounds: int, bu
     shares = ShareMatching(network, codebook, real, lengths_only=by_traits)
     seconds, made = 1e-9, 0
     while (left := min(rounds - made, budget.seconds_left / seconds)) >= 1:
-        started = budget.seconds
+        started = time.monotonic()
         synthetic = roll_out(network, codebook, patients, network.dropout.generator)
         if traits is not None:
             traits.adjust(synthetic, _LAST_GAIN + (_FIRST_GAIN - _LAST_GAIN) * (left - 1) / max(made + left - 1, 1))
         shares.adjust(synthetic)
-        seconds, made = budget.seconds - started, made + 1
+        seconds, made = time.monotonic() - started, made + 1
     return made
 
 

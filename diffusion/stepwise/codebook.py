@@ -90,6 +90,11 @@ class Codebook:
         )
 
     @cached_property
+    def classes(self) -> np.ndarray:
+        """(tokens,)"""
+        return np.concatenate([column.classes for column in self.columns])
+
+    @cached_property
     def scores(self) -> np.ndarray:
         """(tokens,) 0 where a column's values have no order"""
         return np.concatenate([0 * c.values if c.scores is None else c.scores for c in self.columns])

@@ -159,7 +159,7 @@ class _Treatments(nn.Module):
         classes = [(index, kind) for index, column in enumerate(columns) for kind in range(column.class_count)]
         self.has_scores = any(column.scores is not None for column in columns)
         self.width = len(classes) + len(columns) * (1 + self.has_scores)
-        self.classes = table(np.concatenate([column.classes for column in codebook.columns]))
+        self.classes = table(codebook.classes)
         self.scores = table(codebook.scores)
         self.class_columns = selection([index for index, _ in classes], len(columns))
         self.class_ids = table([kind for _, kind in classes])

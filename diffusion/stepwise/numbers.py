@@ -87,7 +87,8 @@ class Numbers(nn.Module):
         scores = score_of(slots / room, 0.25 / self.slots)
         # Where a class has nothing to choose from, any score decodes to the same token.
         drawn = given.drawn * (width > 0) * (width < room)
-        start, moves = self._start(given, before), self._moves(given, tokens)
+        start = self._start(given, before)
+        moves = self._moves(given, tokens) if len(self.stages) > 1 else None
         return torch.stack([stage.loss(given, start, moves, scores, drawn) for stage in self.stages]).sum(0)
 
     def forward(self, given: Given, noise: Tensor) -> Tensor:
@@ -149,7 +150,7 @@ class _Stage(nn.Module):
             links.mixing, options + 3 * self.count, settings.denoiser_width, settings.passes, dropout
         )
 
-    def loss(self, given: Given, start: _Start, moves: Tensor, scores: Tensor, drawn: Tensor) -> Tensor:
+    def loss(self, given: Given, start: _Start, moves: Tensor | None, scores: Tensor, drawn: Tensor) -> Tensor:
         shape, condition = self._shape(given, start, moves)
         remainder, surprise, correction = shape.standardise(self.members(scores))
         drawn = self.members(drawn)

@@ -11,7 +11,7 @@ from diffusion.stepwise.options import Options
 from diffusion.stepwise.shape import EDGES
 
 _LARGEST_STEP, _CERTAIN = 0.5, 30
-_LENGTH_SPANS, _MOST_STAYS = 12, 20_000
+_LENGTH_SPANS = 12
 
 
 class ShareMatching:
@@ -21,7 +21,6 @@ class ShareMatching:
     """
 
     def __init__(self, network: Network, codebook: Codebook, real: Stays, lengths_only: bool = False) -> None:
-        real = real.at_most(_MOST_STAYS)
         self.network, self.codebook, self.lengths_only = network, codebook, lengths_only
         # Lengths are matched in spans that many stays end in, so that no one person's length is learned.
         ending = 1 - np.cumprod(1 - network.end_log_odds.sigmoid().cpu().numpy())

@@ -34,7 +34,7 @@ class Tallies(nn.Module):
         self.is_standing = np.r_[is_score, 0 * is_score, is_score | is_level, np.zeros(len(self.owners))] > 0
         self.shares = len(classes) + len(moving)
 
-        self.classes = table(np.concatenate([column.classes for column in codebook.columns]))
+        self.classes = table(codebook.classes)
         self.scores = table(codebook.scores)
         self.class_columns = selection([i for i, _ in classes], count)
         self.class_ids = table([kind for _, kind in classes])
