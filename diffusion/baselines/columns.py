@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from diffusion.baselines.stored import damaged, read_array
-from diffusion.blurring import blur, recording_grid
 from healthgym_env.cohort import Cohort
+from healthgym_env.disclosure.blurring import blur, recording_grid
 from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.models import ModelFile
 from healthgym_env.tasks import Task, Variable

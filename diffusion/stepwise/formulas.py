@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diffusion.blurring import recording_grid
 from diffusion.stepwise.layers import table
+from healthgym_env.disclosure.blurring import recording_grid
 from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.models.vocabulary import Vocabulary
 

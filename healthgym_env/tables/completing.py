@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from healthgym_env.disclosure import summaries
 from healthgym_env.limits import MIN_PEOPLE
-from healthgym_env.tables import safe
 from healthgym_env.tables.cells import Column
 from healthgym_env.tables.spelling import fold, tidy
 from healthgym_env.tasks import Variable
@@ -37,7 +37,7 @@ def find_levels(column: Column, people: np.ndarray) -> Levels:
     levels = level_of[places]
     if not (filled := levels >= 0).any():
         return Levels((), 0, 0.0)
-    is_common = safe.people_by_level(levels[filled], people[filled], len(spellings)) >= MIN_PEOPLE
+    is_common = summaries.people_by_level(levels[filled], people[filled], len(spellings)) >= MIN_PEOPLE
     common = tuple(spellings[folded][1] for folded in sorted(spellings) if is_common[spellings[folded][0]])
     return Levels(common, len(spellings) - len(common), float(is_common[levels[filled]].mean()))
 
@@ -67,7 +67,7 @@ def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Varia
         found = replace(variable, labels=find_levels(column, people).common)
     else:
         known = np.isfinite(numbers)
-        found = replace(variable, codes=tuple(safe.common_values(numbers[known], people[known]).tolist()))
+        found = replace(variable, codes=tuple(summaries.common_values(numbers[known], people[known]).tolist()))
     if variable.type == "categorical":
         return with_other(found)  # always, since a holdout may have a level that this table lacks
     return found if len(found.levels) == 2 and found.codes != (0, 1) else variable
@@ -79,13 +79,13 @@ def with_range(variable: Variable, values: np.ndarray, people: np.ndarray) -> Va
         return variable
     known = ~np.isnan(values)
     values, people = values[known], people[known]
-    if not safe.are_enough(people):
+    if not summaries.are_enough(people):
         return variable
-    low, high = safe.safe_range(values, people)
+    low, high = summaries.safe_range(values, people)
     if variable.default is not None or variable.is_lagged:
         none = 0.0 if variable.blank == "default" and variable.default is None else low
         return replace(variable, range=(min(low, none), max(high, none)))
-    return replace(variable, range=(low, high), default=safe.safe_quantile(values, people, 0.5, high - low))
+    return replace(variable, range=(low, high), default=summaries.safe_quantile(values, people, 0.5, high - low))
 
 
 def with_bins(variable: Variable, values: np.ndarray, people: np.ndarray) -> Variable:
@@ -95,5 +95,5 @@ def with_bins(variable: Variable, values: np.ndarray, people: np.ndarray) -> Var
     known = ~np.isnan(values)
     blank_is_none = variable.blank == "default" and not variable.default
     has_none = not (values < 0).any() and (blank_is_none or (values == 0).any())
-    edges, doses = safe.safe_bins(values[known], people[known], bool(has_none))
+    edges, doses = summaries.safe_bins(values[known], people[known], bool(has_none))
     return replace(variable, edges=edges, doses=doses)

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from diffusion.blurring import blur, recording_grid
 from diffusion.stepwise.batches import Stays
 from diffusion.stepwise.codebook import Codebook
 from diffusion.stepwise.denoiser import solve
@@ -20,6 +19,7 @@ from diffusion.stepwise.optimizer import orthogonalise
 from diffusion.stepwise.scores import rank_of, score_of
 from diffusion.stepwise.settings import Settings
 from diffusion.stepwise.shape import BINS, Shape, reweighted
+from healthgym_env.disclosure.blurring import blur, recording_grid
 
 
 def gaussian_error(passes, spread=0.5):

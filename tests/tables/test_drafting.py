@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from healthgym_env import HealthGymError, Notice, draft_task, load_task, read_cohort
-from healthgym_env.tables import safe
+from healthgym_env.disclosure import summaries
 from healthgym_env.tables.drafting import make_draft
 from healthgym_env.tasks import Task, Variable, format_task, parse_task
 
@@ -123,19 +123,19 @@ def test_one_extreme_patient_changes_nothing_that_the_draft_shows(visits):
 
 def test_the_horizon_is_shared_or_rounded():
     people = np.arange(100)
-    assert safe.safe_horizon(np.array([48] * 99 + [500]), people) == 48
-    assert safe.safe_horizon(np.arange(1, 101), people) == 150
+    assert summaries.safe_horizon(np.array([48] * 99 + [500]), people) == 48
+    assert summaries.safe_horizon(np.arange(1, 101), people) == 150
 
 
 def test_a_range_ends_at_the_tenth_person_rounded_outwards():
     values = np.arange(100) + 0.3
-    assert safe.safe_range(values, np.arange(100)) == (9, 95)
+    assert summaries.safe_range(values, np.arange(100)) == (9, 95)
 
 
 @given(st.lists(st.floats(-1e9, 1e9).map(lambda x: round(x, 3)), min_size=1, max_size=12), st.booleans())
 def test_proposed_bins_are_always_valid(doses, has_none):
     values = np.resize(doses, 90) * (1 + np.arange(90) % len(doses) % 2 * np.arange(90) / 1000)
-    edges, doses = safe.safe_bins(values, np.arange(90), has_none)
+    edges, doses = summaries.safe_bins(values, np.arange(90), has_none)
     task = Task(name="t", id="id", variables=(Variable("x", role="action", edges=edges, doses=doses),))
     assert task.action_count == len(doses) != 1
 
