@@ -4,8 +4,8 @@ from typing import Any
 
 from diffusion.budget import Budget
 from healthgym_env.cohort import Cohort
+from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.errors import HealthGymError
-from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.models import Model
 from healthgym_env.models import generator as find_generator
 from healthgym_env.models import load_model as load

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE, count_people, is_enough, people_by_level, tenth_highest
 from healthgym_env.tasks import Variable
 
 KNOTS = 1024
@@ -16,13 +16,9 @@ def tail_bounds(values: np.ndarray, people: np.ndarray) -> tuple[float, float]:
 
     Whatever a report shows in clinical units is clipped to this, so that nobody's extreme value can be read from it.
     """
-    highest = np.full(people.max(initial=0) + 1, -np.inf, dtype=values.dtype)
-    lowest = -highest
-    np.maximum.at(highest, people, values)
-    np.minimum.at(lowest, people, values)
-    if np.isfinite(highest).sum() < 2 * MIN_PEOPLE:
+    if count_people(people) < 2 * MIN_PEOPLE:
         return 0.0, 0.0
-    return float(np.sort(lowest)[MIN_PEOPLE - 1]), float(np.sort(highest)[-MIN_PEOPLE])
+    return -tenth_highest(-values, people), tenth_highest(values, people)
 
 
 class Column:
@@ -41,8 +37,7 @@ class Column:
         """Why the variable's distribution cannot be shown or compared."""
         if not len(self._readings):
             return "never recorded in the real data"
-        at_changes = self._people[1:][self._people[1:] != self._people[:-1]]
-        if len({self._people[0], *np.unique(at_changes)[: 2 * MIN_PEOPLE]}) < 2 * MIN_PEOPLE:
+        if count_people(self._people) < 2 * MIN_PEOPLE:
             return f"recorded for fewer than {2 * MIN_PEOPLE} real people"
         return None
 
@@ -94,14 +89,12 @@ class Column:
     @cached_property
     def _holders(self) -> np.ndarray:
         """How many real people have each level."""
-        held = np.zeros((self._people.max(initial=0) + 1, len(self.variable.levels)), dtype=bool)
-        held[self._people, self._readings.astype(np.intp)] = True
-        return held.sum(axis=0)
+        return people_by_level(self._readings.astype(np.intp), self._people, len(self.variable.levels))
 
     @cached_property
     def _common(self) -> np.ndarray:
         commonest = np.argsort(-self._holders, kind="stable")[: self._max_groups]
-        return np.sort(commonest[self._holders[commonest] >= MIN_PEOPLE])
+        return np.sort(commonest[is_enough(self._holders[commonest])])
 
     @cached_property
     def group_names(self) -> list[str]:

@@ -12,7 +12,7 @@ from evaluation.errors import NotApplicable, Unavailable
 from evaluation.metrics import Metric
 from evaluation.metrics.registry import Parts
 from evaluation.study import ROUNDS, Comparison
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from evaluation.encoding import Label, ratio
 from evaluation.samples import Sample
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import is_enough
 
 PERMUTATIONS = 999
 BATCH = 111
@@ -28,7 +28,7 @@ class Contrast:
 
         def mean(values: np.ndarray) -> np.ndarray:
             counts = (~np.isnan(values)).sum(axis=0)
-            return ratio(np.nansum(values, axis=0, dtype=float), counts * (counts >= MIN_PEOPLE))
+            return ratio(np.nansum(values, axis=0, dtype=float), counts * is_enough(counts))
 
         return mean(self.first), mean(self.second)
 

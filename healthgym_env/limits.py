@@ -1,6 +1,5 @@
-"""The sizes that we accept, and the smallest group that a released file may describe."""
+"""The sizes that we accept."""
 
-MIN_PEOPLE = 10
 MAX_ROWS = 50_000_000
 MAX_CELLS = 1_000_000_000  # rows times columns; a cohort takes 8 bytes a cell
 MAX_COLUMNS = 5_000  # in a table, read or not

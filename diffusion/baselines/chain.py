@@ -19,7 +19,7 @@ from diffusion.baselines.partition import Partition, Proposal
 from diffusion.baselines.stored import read_settings
 from diffusion.budget import Budget
 from healthgym_env.cohort import Cohort
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import are_enough
 from healthgym_env.models import ModelFile
 
 MAX_CONTEXT_CELLS = 2**27  # a larger cohort is trained on in part
@@ -74,7 +74,7 @@ def fit_chain(
 
     def partition(place: int, wanted: np.ndarray, targets: np.ndarray, count: int, per_stay: bool) -> Partition:
         rows = np.flatnonzero(wanted & within)
-        if len(np.unique(people[rows])) < MIN_PEOPLE:
+        if not are_enough(people[rows]):
             return Partition.uniform(count)
         visible = np.arange(1, place + 1) if per_stay else np.r_[np.arange(place + 1), changing]
         seconds = budget.seconds_left / (len(columns) + 1 - place)

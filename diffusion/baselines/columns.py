@@ -8,8 +8,8 @@ import numpy as np
 
 from diffusion.baselines.stored import damaged, read_array
 from healthgym_env.cohort import Cohort
+from healthgym_env.disclosure import is_enough, people_by_level
 from healthgym_env.disclosure.blurring import blur, recording_grid
-from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.models import ModelFile
 from healthgym_env.tasks import Task, Variable
 
@@ -112,7 +112,7 @@ def _numbers(blurred: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _levels(variable: Variable, readings: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, levels = len(variable.levels), variable.level_of(readings)
-    rare = np.bincount(np.unique(people * count + levels) % count, minlength=count) < MIN_PEOPLE
+    rare = ~is_enough(people_by_level(levels, people, count))
     counts = np.bincount(levels, minlength=count) if len(levels) else np.ones(count)
     pooled = np.where(rare, counts[rare].sum() / max(rare.sum(), 1), counts)
     return variable.levels, pooled / pooled.sum(), rare

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from diffusion.baselines.stored import damaged, read_array
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import count_people, is_enough
 from healthgym_env.models import ModelFile
 from healthgym_env.simulation.noise import choose
 
@@ -38,8 +38,8 @@ class Partition:
                 feature, threshold, low, high = node()
                 above = context[rows, feature] > threshold
                 sides = rows[~above], rows[above]
-                sizes = [_count_people(people[side]) for side in sides]
-                if min(sizes) >= MIN_PEOPLE:
+                sizes = np.array([count_people(people[side]) for side in sides])
+                if is_enough(sizes).all():
                     place = len(splits)
                     splits.append([feature, threshold])
                     splits[place] += [grow(low, sides[0], depth + 1), grow(high, sides[1], depth + 1)]
@@ -83,10 +83,6 @@ class Partition:
         if not fits.all() or (children < -len(shares)).any() or _too_deep(children):
             raise damaged(file, f"splits.{name}")
         return Partition(splits, shares)
-
-
-def _count_people(ordered: np.ndarray) -> int:
-    return int(np.count_nonzero(np.diff(ordered))) + (len(ordered) > 0)
 
 
 def _too_deep(children: np.ndarray) -> bool:

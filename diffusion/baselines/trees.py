@@ -12,7 +12,7 @@ from diffusion.baselines.partition import MAX_DEPTH, MAX_SHARES, Proposal
 from diffusion.baselines.stored import read_settings
 from diffusion.budget import Budget
 from healthgym_env.cohort import Cohort
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE
 
 restore = ChainModel
 

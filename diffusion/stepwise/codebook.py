@@ -10,9 +10,9 @@ from diffusion.stepwise.formulas import Formula, find_formula
 from diffusion.stepwise.links import find_links
 from diffusion.stepwise.scores import score_of
 from healthgym_env.cohort import Cohort
+from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.disclosure.blurring import blur, is_multiple, nearest, recording_grid
 from healthgym_env.errors import notify
-from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.models.vocabulary import GROUPS, Vocabulary
 from healthgym_env.tasks import Variable
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from diffusion.stepwise.layers import table
+from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.disclosure.blurring import recording_grid
-from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.models.vocabulary import Vocabulary
 
 _PARTS = 6  # weights are whole numbers, halves or thirds

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from healthgym_env.cohort import Cohort
+from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.disclosure.blurring import blur
-from healthgym_env.limits import MIN_PEOPLE
 
 _CERTAIN = 30.0
 

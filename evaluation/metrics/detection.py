@@ -12,7 +12,7 @@ from evaluation.permutation import Contrast
 from evaluation.samples import Pair, Sample, some
 from evaluation.summaries import summaries
 
-MIN_PEOPLE = 40
+DETECTOR_PEOPLE = 40
 CELLS, MIN_STAYS = 600_000, 500  # of each side's training table
 TRAIN_ROWS, TEST_ROWS, CLUE_ROWS = 15_000, 10_000, 2_000
 CLUES = 5
@@ -90,7 +90,7 @@ def _step_cases(sample: Sample, count: int, rng: np.random.Generator) -> tuple[F
 
 
 def _detector(pair: Pair, of_steps: bool) -> Detector:
-    pair.needs_people(MIN_PEOPLE)
+    pair.needs_people(DETECTOR_PEOPLE)
     rng, cases_of = pair.rng(f"detector {of_steps}"), _step_cases if of_steps else _stay_cases
     trains, tests = (Pair(*half) for half in zip(*(s.split(2 * len(s) // 3, rng) for s in pair.sides), strict=True))
     if of_steps:

@@ -11,8 +11,8 @@ from evaluation.metrics.links import is_state
 from evaluation.metrics.registry import as_shares, check, differs_by, loses, metric, of_stays
 from evaluation.permutation import Contrast
 from evaluation.samples import Pair
+from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.errors import HealthGymError, Notice
-from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.offline import transitions
 
 LAGS = (1, 2, 5)

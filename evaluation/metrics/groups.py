@@ -11,7 +11,7 @@ from evaluation.metrics.marginals import bin_shares
 from evaluation.metrics.registry import as_shares, check, differs_by, either, loses, of_stays
 from evaluation.permutation import Contrast
 from evaluation.samples import Pair, Sample
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import is_enough, people_by_level
 
 PERCENTILES = np.array([5, 10, 25, 50, 75, 90, 95])
 QUARTERS = ("lowest quarter", "second quarter", "third quarter", "highest quarter")
@@ -57,9 +57,9 @@ def demographics(pair: Pair) -> Contrast:
     keys = np.vstack([np.column_stack([_coarse(side, column) for column in columns]) for side in pair.sides])
     classes, members = np.unique(keys, axis=0, return_inverse=True)
     real, other = np.split(members.ravel(), [len(pair.real)])
-    holders = np.bincount(np.unique(np.column_stack([real, pair.real.people]), axis=0)[:, 0], minlength=len(classes))
+    holders = people_by_level(real, pair.real.people, len(classes))
     largest = np.argsort(-holders, kind="stable")[:MAX_CLASSES]
-    shown = np.sort(largest[holders[largest] >= MIN_PEOPLE])
+    shown = np.sort(largest[is_enough(holders[largest])])
 
     def name(column: Column, place: int) -> str:
         return f"{column.name} {(*(QUARTERS if column.is_numeric else column.group_names), 'blank')[place]}"

@@ -15,7 +15,7 @@ from evaluation.metrics.links import is_action, is_state, is_vital
 from evaluation.metrics.registry import metric
 from evaluation.samples import Pair, Sample, some
 
-MIN_PEOPLE = 25
+PREDICTOR_PEOPLE = 25
 MIN_CASES = 5  # of each class, in the real training and test stays
 ROWS = 10_000
 SIGNED = (-np.inf, np.inf)
@@ -24,7 +24,7 @@ SIGNED = (-np.inf, np.inf)
 @shared
 def _parts(pair: Pair) -> tuple[Sample, Sample, Sample]:
     """Real and other training stays of one size, and real test stays: the holdout, or else a third of the real."""
-    pair.needs_people(MIN_PEOPLE)
+    pair.needs_people(PREDICTOR_PEOPLE)
     rng = pair.rng("prediction")
     real, test = (pair.real, pair.holdout) if pair.holdout else pair.real.split(2 * len(pair.real) // 3, rng)
     return real, pair.other.split(len(real), rng)[0], test

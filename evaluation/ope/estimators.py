@@ -24,7 +24,7 @@ NAMES = {
     "dr": "doubly robust",
     "fqe": "fitted Q evaluation",
 }
-MIN_PEOPLE = 4  # two for each half of a cross-fit
+CROSS_FIT_PEOPLE = 4  # two for each half of a cross-fit
 SMOOTH_RIDGE = 100 * RIDGE
 RARE = 0.01  # a behaviour probability below which a model has little to go on
 MAX_RARE_SHARE = 0.1
@@ -82,8 +82,8 @@ def estimate_values(
         raise HealthGymError(f"The seed must be 0 or more, not {seed}.")
     log = long_stays(cohort, reward)
     cohort, people = log.cohort, log.cohort.people
-    if people.max() + 1 < MIN_PEOPLE:
-        raise HealthGymError(f"{cohort.source}: an estimate needs {MIN_PEOPLE} people with two rows or more.")
+    if people.max() + 1 < CROSS_FIT_PEOPLE:
+        raise HealthGymError(f"{cohort.source}: an estimate needs {CROSS_FIT_PEOPLE} people with two rows or more.")
     returns, model = log.returns(discount), FittedQ(log, discount)
     halves = (np.random.default_rng(seed).permutation(people.max() + 1) % 2 == 1)[people]
 

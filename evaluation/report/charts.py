@@ -18,7 +18,7 @@ from evaluation.metrics.dynamics import clipped, lengths_of, returns_of
 from evaluation.metrics.marginals import bin_shares
 from evaluation.permutation import Contrast
 from evaluation.samples import Pair, Sample
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import is_enough
 
 POINTS = 80
 FINER = 8  # bins to a point, so that values on a coarse grid leave no ripples
@@ -121,7 +121,7 @@ def _shown(values: np.ndarray, sample: Sample) -> list[float]:
     held = np.zeros((sample.size, values.shape[1]), dtype=bool)
     np.logical_or.at(held, sample.people, np.nan_to_num(values) != 0)
     holders = held.sum(axis=0)
-    return np.where((holders > 0) & (holders < MIN_PEOPLE), np.nan, Contrast([], values, values).means()[0]).tolist()
+    return np.where((holders > 0) & ~is_enough(holders), np.nan, Contrast([], values, values).means()[0]).tolist()
 
 
 def _levels(column: Column, pair: Pair) -> Chart:
@@ -160,7 +160,7 @@ def _course(column: Column, pair: Pair) -> Chart:
     def means(side: Sample) -> np.ndarray:
         steps, values = side.encoded.cohort.steps[side.rows], side.encoded.values[column.place, side.rows]
         counts, sums = (np.bincount(steps, w, longest)[:longest] for w in (None, column.to_axis(values)))
-        found = np.where(counts >= MIN_PEOPLE, sums / np.maximum(counts, 1), np.nan)
+        found = np.where(is_enough(counts), sums / np.maximum(counts, 1), np.nan)
         return found[np.linspace(0, longest - 1, min(longest, POINTS)).round().astype(int)]
 
     real, other = map(means, pair.sides)

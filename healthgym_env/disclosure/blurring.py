@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE
 
 _SPANS = 64
 

@@ -1,35 +1,15 @@
 """Summaries that may be released: each stands on at least `MIN_PEOPLE` people, and numbers are rounded."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from healthgym_env.limits import MAX_STAY_ROWS, MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE, are_enough, common_values, tenth_highest
+from healthgym_env.disclosure.ranges import rounded, safe_range
+from healthgym_env.limits import MAX_STAY_ROWS
 
 ANY_DOSE = 1e-9  # the lower edge of the first bin above "none given"
 _MAX_USUAL_DOSES = 6
-
-
-def people_by_level(levels: np.ndarray, people: np.ndarray, count: int) -> np.ndarray:
-    """How many people have each of `count` levels. (rows,), (rows,) -> (count,)"""
-    pairs = np.sort(people.astype(np.int64) * count + levels)
-    return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % count, minlength=count)
-
-
-def common_values(values: np.ndarray, people: np.ndarray) -> np.ndarray:
-    distinct, levels = np.unique(values, return_inverse=True)
-    return distinct[people_by_level(levels, people, len(distinct)) >= MIN_PEOPLE]
-
-
-def are_enough(people: np.ndarray) -> bool:
-    return bool(np.count_nonzero(np.bincount(people)) >= MIN_PEOPLE)
-
-
-def safe_range(values: np.ndarray, people: np.ndarray) -> tuple[float, float]:
-    """From the tenth lowest person's lowest value to the tenth highest person's highest, rounded outwards."""
-    low, high = sorted((-_tenth_highest(-values, people), _tenth_highest(values, people)))
-    return rounded(low, high - low, math.floor, 5), rounded(high, high - low, math.ceil, 5)
 
 
 def safe_quantile(values: np.ndarray, people: np.ndarray, share: float, span: float) -> float:
@@ -40,7 +20,7 @@ def safe_quantile(values: np.ndarray, people: np.ndarray, share: float, span: fl
 
 def safe_horizon(lengths: np.ndarray, people: np.ndarray) -> int:
     """A stay length that fewer than ten people outlast, and that is no rare person's own."""
-    tenth = _tenth_highest(lengths, people)
+    tenth = tenth_highest(lengths, people)
     # A length that many end on is a limit of the study. Otherwise leave room for the tail that we may not look at.
     if not are_enough(people) or (lengths == tenth).sum() >= max(MIN_PEOPLE, 5 * (lengths > tenth).sum()):
         return int(tenth)
@@ -72,19 +52,3 @@ def safe_bins(values: np.ndarray, people: np.ndarray, has_none: bool) -> tuple[t
     if has_none:
         edges, doses = [min(ANY_DOSE, doses[0]), *edges], [0.0, *doses]
     return (tuple(edges), tuple(doses)) if edges else ((), ())
-
-
-def rounded(value: float, span: float, direction: Callable[[float], int] = round, coarseness: int = 1) -> float:
-    """To two digits of the value or of the `span` that it lies in, whichever is finer, times `coarseness`."""
-    if not value:
-        return 0.0
-    grid = coarseness * 10.0 ** (math.floor(math.log10(min(abs(value), span or math.inf)) + 1e-9) - 1)
-    return float(f"{direction(round(value / grid, 6)) * grid:.12g}")
-
-
-def _tenth_highest(values: np.ndarray, people: np.ndarray) -> float:
-    """Of each person's highest value; the middle one where there are fewer than twenty people."""
-    highest = np.full(people.max() + 1, -np.inf)
-    np.maximum.at(highest, people, values.astype(float))
-    highest = np.sort(highest[highest > -np.inf])
-    return float(highest[-min(MIN_PEOPLE, (len(highest) + 1) // 2)])

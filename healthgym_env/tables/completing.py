@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from healthgym_env.disclosure import summaries
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE, are_enough, common_values, people_by_level, summaries
+from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.tables.cells import Column
 from healthgym_env.tables.spelling import fold, tidy
 from healthgym_env.tasks import Variable
@@ -37,7 +37,7 @@ def find_levels(column: Column, people: np.ndarray) -> Levels:
     levels = level_of[places]
     if not (filled := levels >= 0).any():
         return Levels((), 0, 0.0)
-    is_common = summaries.people_by_level(levels[filled], people[filled], len(spellings)) >= MIN_PEOPLE
+    is_common = people_by_level(levels[filled], people[filled], len(spellings)) >= MIN_PEOPLE
     common = tuple(spellings[folded][1] for folded in sorted(spellings) if is_common[spellings[folded][0]])
     return Levels(common, len(spellings) - len(common), float(is_common[levels[filled]].mean()))
 
@@ -67,7 +67,7 @@ def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Varia
         found = replace(variable, labels=find_levels(column, people).common)
     else:
         known = np.isfinite(numbers)
-        found = replace(variable, codes=tuple(summaries.common_values(numbers[known], people[known]).tolist()))
+        found = replace(variable, codes=tuple(common_values(numbers[known], people[known]).tolist()))
     if variable.type == "categorical":
         return with_other(found)  # always, since a holdout may have a level that this table lacks
     return found if len(found.levels) == 2 and found.codes != (0, 1) else variable
@@ -79,9 +79,9 @@ def with_range(variable: Variable, values: np.ndarray, people: np.ndarray) -> Va
         return variable
     known = ~np.isnan(values)
     values, people = values[known], people[known]
-    if not summaries.are_enough(people):
+    if not are_enough(people):
         return variable
-    low, high = summaries.safe_range(values, people)
+    low, high = safe_range(values, people)
     if variable.default is not None or variable.is_lagged:
         none = 0.0 if variable.blank == "default" and variable.default is None else low
         return replace(variable, range=(min(low, none), max(high, none)))

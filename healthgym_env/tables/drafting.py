@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from healthgym_env.disclosure import summaries
+from healthgym_env.disclosure import MIN_PEOPLE, are_enough, summaries
+from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.errors import HealthGymError, Notice, notify
-from healthgym_env.limits import MAX_VARIABLES, MIN_PEOPLE
+from healthgym_env.limits import MAX_VARIABLES
 from healthgym_env.tables.binning import Steps
 from healthgym_env.tables.clock import with_clock
 from healthgym_env.tables.identities import read_ids
@@ -78,7 +79,7 @@ def make_draft(
         raise HealthGymError(f"{table.label}: is past the limit of {MAX_VARIABLES} variables. Leave some columns out.")
 
     steps = Steps(table, task, times, columns=2 * len(names))
-    if not summaries.are_enough(steps.people):
+    if not are_enough(steps.people):
         raise HealthGymError(f"{table.label}: has fewer than {MIN_PEOPLE} people, so nothing about it can be released.")
     if tuple(names[: len(task.keys)]) == task.keys:
         names = names[len(task.keys) :]
@@ -110,8 +111,8 @@ def _with_summary(task: Task, proposals: Sequence[Proposal], steps: Steps) -> Ta
     variables = [proposal.variable for proposal in proposals]
     changing = [p.values for p in proposals if p.variable.role == "observed" and p.values is not None]
     blank_steps = np.logical_and.reduce([np.isnan(values) for values in changing]).sum() if changing else 0
-    if task.gap and summaries.are_enough(steps.person_of_step[later := (gaps := steps.visit_gaps()) > 0]):
-        task = replace(task, gap_range=summaries.safe_range(gaps[later], steps.person_of_step[later]))
+    if task.gap and are_enough(steps.person_of_step[later := (gaps := steps.visit_gaps()) > 0]):
+        task = replace(task, gap_range=safe_range(gaps[later], steps.person_of_step[later]))
     return replace(
         task,
         variables=tuple(variables),

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from healthgym_env.disclosure import summaries
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE, are_enough, common_values
 from healthgym_env.tables.binning import Steps
 from healthgym_env.tables.cells import Column
 from healthgym_env.tables.completing import find_levels, with_bins, with_level, with_other, with_range
@@ -70,13 +69,13 @@ def _propose_numbers(column: Column, steps: Steps) -> Proposal:
     cells = column.numbers()
     known = ~np.isnan(cells)
     numbers, people = cells[known], steps.person_of_row[known]
-    if not summaries.are_enough(people):
+    if not are_enough(people):
         return ignored(column.name, _TOO_RARE)
     variable, distinct = Variable(column.name), np.unique(numbers)
     are_codes = len(distinct) <= _MAX_CODES and not (distinct % 1).any() and not column.parsed[2]
     if set(distinct[:3]) <= {0, 1}:
         variable = replace(variable, type="binary")
-    elif are_codes and len(summaries.common_values(numbers, people)) == len(distinct):
+    elif are_codes and len(common_values(numbers, people)) == len(distinct):
         variable = replace(
             variable, type="binary" if len(distinct) == 2 else "categorical", codes=tuple(distinct.tolist())
         )

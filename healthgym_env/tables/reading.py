@@ -4,10 +4,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from healthgym_env.cohort import Cohort
+from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.disclosure.summaries import safe_horizon
 from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.filling import fill_gaps, reordered
-from healthgym_env.limits import MIN_PEOPLE
 from healthgym_env.tables.binning import Steps
 from healthgym_env.tables.completing import with_bins, with_levels, with_range
 from healthgym_env.tables.source import Source, TableLike, open_source

@@ -14,7 +14,7 @@ from diffusion.baselines.bayes import evidence
 from diffusion.baselines.chain import _context
 from diffusion.baselines.columns import drawn_rows
 from healthgym_env import HealthGymError, read_cohort
-from healthgym_env.limits import MIN_PEOPLE
+from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.models import generator
 from healthgym_env.simulation.hiv_reference import reference_cohort
 from healthgym_env.tasks import Task, Variable

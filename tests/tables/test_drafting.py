@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from healthgym_env import HealthGymError, Notice, draft_task, load_task, read_cohort
 from healthgym_env.disclosure import summaries
+from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.tables.drafting import make_draft
 from healthgym_env.tasks import Task, Variable, format_task, parse_task
 
@@ -129,7 +130,7 @@ def test_the_horizon_is_shared_or_rounded():
 
 def test_a_range_ends_at_the_tenth_person_rounded_outwards():
     values = np.arange(100) + 0.3
-    assert summaries.safe_range(values, np.arange(100)) == (9, 95)
+    assert safe_range(values, np.arange(100)) == (9, 95)
 
 
 @given(st.lists(st.floats(-1e9, 1e9).map(lambda x: round(x, 3)), min_size=1, max_size=12), st.booleans())
