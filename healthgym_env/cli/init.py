@@ -1,6 +1,7 @@
 """`healthgym init`"""
 
 import argparse
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,10 +34,7 @@ def run(args: argparse.Namespace) -> None:
     check_writable(out, inputs=[args.data])
     draft = make_draft(args.data, args.id, args.time, args.step, **{name: getattr(args, name) for name in _OPTIONS})
     if out.is_file() and (old := out.read_bytes()) and old.replace(b"\r", b"") != draft.toml.encode():
-        kept = out.with_name(f"{out.name}.bak")  # it may hold the user's edits
-        with atomic_path(kept) as partial:
-            partial.write_bytes(old)
-        print(f"The earlier {out} is kept as {kept}.")
+        print(f"The earlier {out} is kept as {_back_up(out, old)}.")
     write_text(out, draft.toml)
     print(*_describe_rows(draft), "", *_describe_columns(draft), "", sep="\n")
     print(f"Wrote {out}. It travels inside the model, so read it before you share one. Left to you:")
@@ -47,6 +45,15 @@ def run(args: argparse.Namespace) -> None:
     print(f'  train    healthgym train "{args.data}" --task "{out}" --out model.hgym')
 
 
+def _back_up(path: Path, content: bytes) -> Path:
+    """Any earlier version may hold the user's edits, so no backup replaces another."""
+    names = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
+    kept = next(name for name in names if not name.exists() or (name.is_file() and name.read_bytes() == content))
+    with atomic_path(kept) as partial:
+        partial.write_bytes(content)
+    return kept
+
+
 def _describe_rows(draft: Draft) -> Iterator[str]:
     task, steps = draft.task, draft.steps
     people = f"{steps.people.max() + 1:,} people, by {task.person!r}" if task.person else "as many people"
@@ -54,7 +61,8 @@ def _describe_rows(draft: Draft) -> Iterator[str]:
         not task.person
     )
     if task.time:
-        unit = "" if task.time_unit == "step" else f", and time is in {task.time_unit}s from each stay's start"
+        origin = "the midnight before each stay" if task.time_of_day else "each stay's start"
+        unit = "" if task.time_unit == "step" else f", and time is in {task.time_unit}s from {origin}"
         yield f"The step is {task.step!r}{unit}. Episodes last up to {task.horizon:,} steps."
         yield f"Of {steps.count:,} steps, {steps.empty:,} have no row; {steps.merged:,} rows are merged into another."
 

@@ -8,7 +8,7 @@ from healthgym_env.disclosure import MIN_PEOPLE, are_enough, common_values, tent
 from healthgym_env.disclosure.ranges import rounded, safe_range
 from healthgym_env.limits import MAX_STAY_ROWS
 
-ANY_DOSE = 1e-9  # the lower edge of the first bin above "none given"
+_HAIR = 1e-9  # of a dose: so little that only "none given" lies below it
 _MAX_USUAL_DOSES = 6
 
 
@@ -41,6 +41,7 @@ def safe_bins(values: np.ndarray, people: np.ndarray, has_none: bool) -> tuple[t
     if len(doses) > _MAX_USUAL_DOSES or np.isin(values, doses).mean() < 0.9:
         low, high = safe_range(values, people)
         edges = []
+        values = values + _HAIR * np.abs(values)  # a change of unit can leave a dose just below its own edge
         for edge in (safe_quantile(values, people, share, high - low) for share in (1 / 3, 2 / 3)):
             below = (values >= max(edges, default=-np.inf)) & (values < edge)
             if are_enough(people[below]) and are_enough(people[values >= edge]):
@@ -48,7 +49,9 @@ def safe_bins(values: np.ndarray, people: np.ndarray, has_none: bool) -> tuple[t
         bins, doses = np.searchsorted(edges, values, side="right"), []
         for place, (start, end) in enumerate(zip([low, *edges], [*edges, np.inf], strict=True)):
             dose = safe_quantile(values[bins == place], people[bins == place], 0.5, high - low)
-            doses.append(dose if dose < end else rounded(min(start, end - abs(end) / 100 - ANY_DOSE), 0, math.floor))
+            if dose >= end:
+                dose = rounded(min(start, end - (abs(end) or high - low) / 100), 0, math.floor)
+            doses.append(dose)
     if has_none:
-        edges, doses = [min(ANY_DOSE, doses[0]), *edges], [0.0, *doses]
+        edges, doses = [rounded(_HAIR * doses[0], 0, math.ceil, 10), *edges], [0.0, *doses]
     return (tuple(edges), tuple(doses)) if edges else ((), ())

@@ -43,6 +43,7 @@ class Timeline:
         self.ids, self.stay_of_row = read_ids(table[task.id])
         if task.time is not None:
             times = times or read_times(table[task.time], task.day_first)
+        self.times = times
         self.kind = times.kind if times else "numbers"
         moments = times.in_units(task) if times else np.zeros(len(self.stay_of_row))
         ahead = np.diff(self.stay_of_row)
@@ -113,6 +114,11 @@ class Steps:
         """The time since the previous step, 0 on a stay's first. (steps,)"""
         return self._line.gaps[np.diff(self._slots, prepend=-1) > 0].round(6)
 
+    def start_hours(self) -> np.ndarray:
+        """The hour of the day at which each step's stay starts. (steps,)"""
+        assert self._line.times is not None
+        return np.repeat(self.by_stay(self._line.times.hours_of_day(self._task), "first"), self.lengths)
+
     def _combine(
         self, values: np.ndarray, slots: np.ndarray, count: int, aggregate: Aggregate, is_unique: bool
     ) -> np.ndarray:
@@ -144,7 +150,9 @@ class Steps:
                 raise self._error(name, line.is_first, 'a step index is a number. Use a step such as "1d" or "visit".')
             if (wrong := line.moments % 1 != 0).any():
                 raise self._error(name, wrong, 'a step index is a whole number. Use a step such as "1h" or "visit".')
-        if task.dated and line.kind == "numbers" and (wrong := line.is_first & (line.moments != 0)).any():
+        latest = task.time_of_day * SECONDS["day"] / task.unit_seconds
+        is_late = (line.moments < 0) | (line.moments > latest)
+        if task.dated and line.kind == "numbers" and (wrong := line.is_first & is_late).any():
             raise self._error(name, wrong, "the task expects dates, or times that count from 0 in each stay.")
         if (wrong := line.gaps > (_longest_believable_gap(line, task) if task.max_gap is None else task.max_gap)).any():
             later = int(wrong.argmax())

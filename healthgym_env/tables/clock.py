@@ -11,6 +11,8 @@ from healthgym_env.tables.times import Times
 from healthgym_env.tasks import Task
 from healthgym_env.tasks.durations import SECONDS, SHORT, step_unit, unit_name
 
+_EARLIEST_DATE = 3e8  # seconds from 1900 or 1970; no stay that is charted by the hour lasts these ten years
+
 
 def with_clock(task: Task, table: Table, times: Times, step: str | None, unit: str | None) -> Task:
     """The task with the given step and unit, or else with those that its time column suggests."""
@@ -41,14 +43,19 @@ def with_clock(task: Task, table: Table, times: Times, step: str | None, unit: s
             )
     elif unit is None and not is_number:
         unit = "day" if usual >= SECONDS["day"] else "hour"
-    return replace(task, step=step, time_unit=unit or "step", dated=times.kind == "dates", day_first=times.day_first)
+    task = replace(task, step=step, time_unit=unit or "step", dated=times.kind == "dates", day_first=times.day_first)
+    is_calendar = task.dated or (is_number and np.median(times.values) * task.unit_seconds > _EARLIEST_DATE)
+    has_hours = is_calendar and (task.step_hours or 24) < 24 and times.hours_of_day(task).any()
+    return replace(task, time_of_day=bool(has_hours))
 
 
 def _unit_of_numbers(name: str, numbers: np.ndarray) -> str | None:
     middle = np.median(numbers)
     if 3e8 < middle < 1e13:  # counted from 1970
         return "millisecond" if middle > 1e11 else "second"
-    is_serial = suggests(name, "date") and 20_000 < numbers.min() <= numbers.max() < 80_000  # a spreadsheet's days
+    is_serial = (
+        suggests(name, "date") or suggests(name, "time")
+    ) and 20_000 < numbers.min() <= numbers.max() < 80_000  # a spreadsheet's days
     return time_unit(name) or ("day" if is_serial else None)
 
 

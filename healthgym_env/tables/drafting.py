@@ -58,6 +58,8 @@ def make_draft(
     blanks: Sequence[str] = (),
 ) -> Draft:
     """Propose a task for a table whose stays are named by column `id`. What is not given is judged from the table."""
+    time, person = (None if name is None else str(name) for name in (time, person))  # pandas allows numbers as names
+    id, actions, ignore = str(id), list(map(str, actions)), list(map(str, ignore))
     source = open_source(data, [name for name in (id, time, person, *actions, *ignore) if name is not None])
     id, time, person = _spelled(source, id), time and _spelled(source, time), person and _spelled(source, person)
     task = Task(name="custom", id=id, time=time, person=person, step=step or "index", max_gap=max_gap, variables=())
@@ -103,7 +105,12 @@ def _spelled(source: Source, name: str) -> str:
 
 
 def _reserved(names: Sequence[str], task: Task) -> set[str]:
-    return {"step", f"{task.time} gap", *(f"{name} (measured)" for name in names)}.intersection(names)
+    return {
+        "step",
+        f"{task.time} gap",
+        f"{task.time} start hour",
+        *(f"{name} (measured)" for name in names),
+    }.intersection(names)
 
 
 def _with_summary(task: Task, proposals: Sequence[Proposal], steps: Steps) -> Task:

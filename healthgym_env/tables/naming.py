@@ -21,7 +21,8 @@ _PATTERNS = {
     "free text": r"\b(notes?|comments?|remarks?|narrative|freetext|text)$",
     "birth": r"\b(dob|yob|born|birthday|birthdate|birthyear|naissance|geburtsdatum)\b|\bbirth (date|year|day|month)|"
     r"\b(date|year|month) of birth|^birth$",
-    "date": r"(date|datum|fecha|time|timestamp|\bdt|\bdod|\bat|\bon|year)\b",
+    "date": r"(date|datum|fecha|timestamp|datetime|\bdt|\bdod)\b",
+    "time": r"(time|\bat|\bon|(year|month|week|day|hour|minute|second)s?|duration|follow ?up|\bfu|start|stop)\b",
     "outcome": r"\b(died|dead|death|deceased|mortality|expire|expired|survival|survived|alive|outcome|los|"
     r"length of stay|readmitted)\b|discharge",
     "quasi-identifier": r"\b(age|sex|sexe|gender|ethnic\w*|race|height|marital|language|religion|country|region)\b",

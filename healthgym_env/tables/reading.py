@@ -61,6 +61,8 @@ def to_cohort(table: Table, task: Task) -> Cohort:
             values[:, place] = variable.if_absent
     if task.gap:
         values[:, task.index[task.gap.name]] = steps.visit_gaps()
+    if task.start_hour:
+        values[:, task.index[task.start_hour.name]] = steps.start_hours()
     task = _with_variables(task, completed, horizon=task.horizon or safe_horizon(steps.lengths, steps.people))
     fill_gaps(task, values, steps.lengths)
     totals = {

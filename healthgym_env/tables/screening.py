@@ -31,9 +31,17 @@ def screen(column: Column, stay_of_row: np.ndarray) -> str | None:
         if suggests(name, "numbering") and len(column.distinct[0]) > _FEW:
             return IDENTIFIER
         return next((verdict for verdict in (NAMES, FREE_TEXT) if suggests(name, verdict)), None)
-    if known.any() and suggests(name, "date") and np.median(numbers[known]) > 1_900:  # a year, a serial or an epoch
-        return DATES
+    if known.any() and (suggests(name, "date") or suggests(name, "time")) and not suggests(name, "numbering"):
+        return DATES if _are_dates(numbers[known], suggests(name, "date")) else None
     return IDENTIFIER if _is_numbering(column, numbers[known], stay_of_row[known]) else None
+
+
+def _are_dates(numbers: np.ndarray, is_called_date: bool) -> bool:
+    """Days or seconds since 1900, 1960 or 1970 lie far from 0 for their spread. A time to an event starts near it."""
+    low, high = np.quantile(numbers, [0.1, 0.9])
+    if 1_850 < low <= high < 2_250:  # years, which single nobody out
+        return False
+    return bool(low > (1_000 if is_called_date else 7_000) and low > high / (5 if is_called_date else 2))
 
 
 def _is_numbering(column: Column, numbers: np.ndarray, stays: np.ndarray) -> bool:

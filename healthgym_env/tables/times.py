@@ -31,6 +31,12 @@ class Times:
     kind: Literal["numbers", "durations", "dates"]
     values: np.ndarray  # (rows,) float64: the numbers as they stand, or else seconds
     day_first: bool | None = None  # where the dates are written with the year last
+    offsets: np.ndarray | float = 0.0  # (rows,) seconds by which the local clock is ahead of `values`
+
+    def hours_of_day(self, task: Task) -> np.ndarray:
+        """The whole hour on the local clock. Numbers count from a midnight. (rows,)"""
+        seconds = self.values * task.unit_seconds if self.kind == "numbers" else self.values + self.offsets
+        return (seconds + 0.5) // SECONDS["hour"] % 24  # a spreadsheet's 08:00 is 0.3333333 days
 
     def in_units(self, task: Task) -> np.ndarray:
         if self.kind == "numbers":
@@ -45,7 +51,9 @@ def read_times(column: Column, day_first: bool | None) -> Times:
     if pa.types.is_duration(kind):
         times = Times("durations", column.cells.to_numpy() / np.timedelta64(1, "s"))
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        times = Times("dates", _seconds(column.cells.to_numpy()))
+        seconds = _seconds(column.cells.to_numpy())
+        local = _seconds(pc.local_timestamp(column.cells).to_numpy()) if getattr(kind, "tz", None) else seconds
+        times = Times("dates", seconds, offsets=local - seconds)
     elif column.mostly(DATE):
         times = _parse_dates(column, day_first)
     elif column.mostly(_DURATION):
@@ -78,7 +86,9 @@ def _parse_dates(column: Column, day_first: bool | None) -> Times:
     impossible = matches(texts, r"^\d{4}-(0?0|1[3-9]|[2-9]\d)-")
     if (left := np.isnan(seconds) & is_date & ~impossible).any():
         seconds[left] = _to_seconds(cells[left], "mixed")
-    return Times("dates", column.spread(seconds), day_first)
+    zones = pc.extract_regex(texts, r":\d\d(?:\.\d+)? ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?$").to_pylist()
+    offsets = [int(z["sign"] + "60") * (60 * int(z["hours"]) + int(z["minutes"] or 0)) if z else 0 for z in zones]
+    return Times("dates", column.spread(seconds), day_first, column.spread(offsets))
 
 
 def _to_seconds(cells: np.ndarray, format: str) -> np.ndarray:

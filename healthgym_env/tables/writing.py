@@ -24,6 +24,7 @@ from healthgym_env.tables.cells import is_text, matches
 from healthgym_env.tables.source import PARQUET_ENDINGS, open_file
 from healthgym_env.tables.spelling import guard
 from healthgym_env.tasks import Variable
+from healthgym_env.tasks.durations import SECONDS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,7 +103,10 @@ def _times(cohort: Cohort) -> np.ndarray:
         gaps[cohort.starts] = 0
         return running_total(gaps, cohort.lengths).round(6)
     size = round(task.step_size, 12)
-    return cohort.steps * int(size) if size.is_integer() else (cohort.steps * size).round(9)
+    hour = round(SECONDS["hour"] / task.unit_seconds, 12) if task.start_hour else 0.0
+    hours = np.floor(cohort.column(task.start_hour.name)) % 24 if task.start_hour else 0
+    times = hours * hour + cohort.steps * size
+    return times.astype(np.int64) if size.is_integer() and hour.is_integer() else times.round(9)
 
 
 def _blanks(variable: Variable, values: np.ndarray, flags: np.ndarray, starts: np.ndarray) -> np.ndarray:

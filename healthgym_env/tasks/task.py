@@ -28,6 +28,7 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     time_unit: str = "step"
     step: str = "index"  # or a duration such as "1h", or "visit"
     dated: bool = False  # the source's times are dates, so a time that is a number must count from the stay's start
+    time_of_day: bool = False  # cohorts keep the hour at which each stay starts, and tables count time from midnight
     day_first: bool | None = None  # whether 03/04/2024 is in April; None: the table must show it
     max_gap: float | None = None  # between two rows of a stay, in `time_unit`; None: judged from the other stays
     omit_empty_steps: bool = False  # tables have no row for a step in which nothing was recorded
@@ -68,6 +69,12 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
         """The length of one step in `time_unit`; 1 where the step is no duration."""
         return (step_seconds(self.step) or self.unit_seconds) / self.unit_seconds
 
+    @property
+    def step_hours(self) -> float | None:
+        """The length of one step in hours; None where the step is no duration."""
+        seconds = step_seconds(self.step)
+        return seconds and seconds / SECONDS["hour"]
+
     @cached_property
     def declared(self) -> tuple[Variable, ...]:
         """The variables that are read from a table."""
@@ -79,6 +86,13 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
         if self.step != "visit":
             return None
         return Variable(f"{self.time} gap", unit=self.time_unit, range=self.gap_range, scale="log", default=0.0)
+
+    @cached_property
+    def start_hour(self) -> Variable | None:
+        """The whole hour of the day, 0 to 23, at which a stay's first step begins."""
+        if not self.time_of_day:
+            return None
+        return Variable(f"{self.time} start hour", role="static", unit="hour", range=(0.0, 24.0), default=0.0)
 
     @cached_property
     def derived_flags(self) -> dict[str, Variable]:
@@ -108,7 +122,8 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     @cached_property
     def columns(self) -> tuple[Variable, ...]:
         """The columns of a cohort's values, and of a chart: the declared variables, then those that we derive."""
-        return (*self.declared, *([self.gap] if self.gap else []), *self.derived_flags.values(), *self.counters)
+        timing = [variable for variable in (self.gap, self.start_hour) if variable]
+        return (*self.declared, *timing, *self.derived_flags.values(), *self.counters)
 
     @cached_property
     def index(self) -> dict[str, int]:

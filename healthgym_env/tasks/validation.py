@@ -63,6 +63,8 @@ def _time_problems(task: Task) -> Iterator[str]:
         yield f'the step is "index", "visit", or a duration such as "30min", "4h", "1d" or "1mo", not {task.step!r}'
     if task.time is None and (task.step != "index" or task.longest_stay > 1):
         yield "a task without a time column has one row a patient, so it takes no `step` and no `horizon` above 1"
+    if task.time_of_day and not (task.step_hours or 24) < 24:
+        yield f"`time_of_day` needs a step shorter than a day, not {task.step!r}; remove it"
     if not 0 <= task.gap_range[0] <= task.gap_range[1] < _LARGEST or not task.gap_range[1]:
         yield "`gap_range` must be [low, high], from 0 or more"
     if task.max_gap is not None and not task.max_gap > 0:

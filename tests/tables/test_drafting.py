@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from healthgym_env import HealthGymError, Notice, draft_task, load_task, read_cohort
+from healthgym_env.cli import main
 from healthgym_env.disclosure import summaries
 from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.tables.drafting import make_draft
@@ -239,3 +240,71 @@ def test_a_sparse_hand_written_task_is_completed_by_the_same_rules(visits, make_
     holdout = read_cohort(frame.assign(drug="unseen", site=9), completed)
     assert holdout.task is completed
     assert set(holdout.to_frame(labels=True)[["drug", "site"]].to_numpy().flat) == {"other"}
+
+
+@pytest.mark.parametrize(
+    ("name", "draw", "is_kept"),
+    [
+        ("futime", lambda rng: rng.integers(40, 5_200, 300), True),
+        ("time", lambda rng: rng.integers(2_500, 4_000, 300), True),
+        ("minutes_to_event", lambda rng: rng.integers(1, 99_000, 300), True),
+        ("year", lambda rng: rng.integers(1978, 2020, 300), True),
+        ("time", lambda rng: rng.integers(43_000, 46_000, 300), False),
+        ("entry_date", lambda rng: rng.integers(3_000, 9_000, 300), False),
+        ("seen_at", lambda rng: rng.integers(1.5e9, 1.7e9, 300), False),
+    ],
+)
+def test_follow_up_times_and_years_are_kept_and_dates_are_not(name, draw, is_kept):
+    frame = pd.DataFrame({"key": range(300), "x": np.arange(300) / 7, name: draw(np.random.default_rng(0))})
+    assert (name in draft_task(frame, "key").index) == is_kept
+
+
+@pytest.mark.parametrize("factor", [1e-15, 1e-6, 1e3])
+def test_a_draft_does_not_depend_on_the_unit(visits, factor):
+    def constants(frame):
+        task = draft_task(frame, "id", "date", actions=["dose"])
+        dose, load = task.variable("dose"), task.variable("load")
+        return np.array([*dose.range, *dose.edges, *dose.doses, *load.range, load.default])
+
+    scaled = visits.assign(dose=visits["dose"] * factor, load=visits["load"] * factor)
+    np.testing.assert_allclose(constants(scaled), factor * constants(visits), rtol=1e-9)
+
+
+def test_columns_may_be_named_by_numbers():
+    frame = pd.DataFrame({1: np.repeat(range(20), 3), 0: [0, 1, 2] * 20, 2: np.arange(60) / 7})
+    task = draft_task(frame, id=1, time=0, actions=[2])
+    assert (task.keys, task.actions[0].name, list(read_cohort(frame, task).lengths)) == (("1", "0"), "2", [3] * 20)
+
+
+def test_drafting_again_loses_no_edit(visits, tmp_path):
+    visits.to_csv(tmp_path / "visits.csv", index=False)
+    out = tmp_path / "task.toml"
+    command = ["init", str(tmp_path / "visits.csv"), "--id", "id", "--time", "date", "--out", str(out)]
+    for edit, step in enumerate(["1d", "2d", "3d"]):
+        out.write_text(f"# edit {edit}")
+        assert main([*command, "--step", step]) == main(command) == 0
+    assert {f"# edit {edit}" for edit in range(3)} <= {path.read_text("utf-8") for path in tmp_path.glob("task.*")}
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda times: times,
+        lambda times: times.dt.tz_localize("Asia/Kolkata"),
+        lambda times: times.dt.tz_localize("America/St_Johns").astype(str),
+        lambda times: (times - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"),
+    ],
+)
+def test_the_time_of_day_is_kept_and_reads_back(spell, tmp_path):
+    stay = np.repeat(range(24), 3)
+    times = pd.Series(pd.Timestamp("2024-07-01 00:40") + pd.to_timedelta(25 * stay + [0, 4, 8] * 24, unit="h"))
+    frame = pd.DataFrame({"id": stay, "time": spell(times), "x": np.arange(72) / 7})
+    cohort = read_cohort(frame, draft_task(frame, "id", "time", "4h"))
+    task = cohort.task
+    assert (task.step_hours, task.start_hour.role) == (4, "static")
+    assert np.array_equal(cohort.column(task.start_hour.name), stay)
+    cohort.save(tmp_path / "out.csv")
+    hours = pd.read_csv(tmp_path / "out.csv")["time"] * task.unit_seconds / 3600
+    np.testing.assert_allclose(hours[-3:], [23, 27, 31])
+    assert np.array_equal(read_cohort(tmp_path / "out.csv", task).values, cohort.values)
+    assert draft_task(frame, "id", "time", "1d").start_hour is None
