@@ -62,8 +62,9 @@ class Graph:
         def rename(name: str) -> str:
             return names.get(name, f"then {name}")
 
-        for node in other.graph.node:
-            node.name, node.input[:], node.output[:] = "", map(rename, node.input), map(rename, node.output)
+        for place, node in enumerate(other.graph.node):
+            node.name = f"then {place}"  # ONNX Runtime names a fused node after its parts, and refuses twins
+            node.input[:], node.output[:] = map(rename, node.input), map(rename, node.output)
         for entry in (*other.graph.initializer, *other.graph.input, *other.graph.output):
             entry.name = rename(entry.name)
         model.graph.node.extend(other.graph.node)

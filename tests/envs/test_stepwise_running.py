@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import onnx
 import pytest
 
 from healthgym_env import load_model
@@ -26,6 +27,13 @@ def test_a_lone_patient_takes_the_step_that_they_take_in_a_batch(learned):
     for place in equal:
         assert alone[place].last == together.last[place]
         np.testing.assert_allclose(alone[place].clinician_probs[0], together.clinician_probs[place], atol=1e-4)
+
+
+def test_every_node_of_two_joined_graphs_has_a_name_of_its_own(learned):
+    """ONNX Runtime 1.20 and 1.21 refuse the graph otherwise."""
+    joined = learned.graphs["step"].then(learned.graphs["read"], noise="end")
+    names = [node.name for node in onnx.load_from_string(joined._content).graph.node]
+    assert len(set(names) - {""}) == len(names)
 
 
 def test_noise_made_ahead_is_the_same_noise():
