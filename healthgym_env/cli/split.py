@@ -2,7 +2,7 @@
 
 import argparse
 
-from healthgym_env.tables.splitting import split_table
+from healthgym_env.tables.writing.splitting import split_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

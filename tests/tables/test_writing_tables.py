@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from healthgym_env import HealthGymError, Task, draft_task, read_cohort
 from healthgym_env.cli import main
-from healthgym_env.tables import splitting
-from healthgym_env.tables.spelling import tidy
-from healthgym_env.tables.writing import write_cohorts
+from healthgym_env.tables.reading.spelling import tidy
+from healthgym_env.tables.writing import splitting, write_cohorts
 from healthgym_env.tasks import Variable, format_task
 
 

@@ -19,7 +19,7 @@ import pyarrow.parquet
 from healthgym_env import limits
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
-from healthgym_env.tables.spelling import fold_name, tidy
+from healthgym_env.tables.reading.spelling import fold_name, tidy
 
 if TYPE_CHECKING:
     import pandas as pd

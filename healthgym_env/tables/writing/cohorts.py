@@ -20,9 +20,9 @@ from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike, atomic_path
 from healthgym_env.filling import reordered, running_total
-from healthgym_env.tables.cells import is_text, matches
-from healthgym_env.tables.source import PARQUET_ENDINGS, open_file
-from healthgym_env.tables.spelling import guard
+from healthgym_env.tables.reading.cells import is_text, matches
+from healthgym_env.tables.reading.source import PARQUET_ENDINGS, open_file
+from healthgym_env.tables.reading.spelling import guard
 from healthgym_env.tasks import Variable
 from healthgym_env.tasks.durations import SECONDS
 

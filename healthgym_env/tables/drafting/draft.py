@@ -12,17 +12,17 @@ from healthgym_env.disclosure import MIN_PEOPLE, are_enough, summaries
 from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.errors import HealthGymError, Notice, notify
 from healthgym_env.limits import MAX_VARIABLES
-from healthgym_env.tables.binning import Steps
-from healthgym_env.tables.clock import with_clock
-from healthgym_env.tables.identities import read_ids
-from healthgym_env.tables.naming import suggests
-from healthgym_env.tables.proposing import Proposal, ignored, propose, with_flags
-from healthgym_env.tables.screening import find_person, screen
-from healthgym_env.tables.source import Source, TableLike, open_source
-from healthgym_env.tables.spelling import tidy
-from healthgym_env.tables.table import Table
-from healthgym_env.tables.template import to_toml
-from healthgym_env.tables.times import read_times
+from healthgym_env.tables.drafting.clock import with_clock
+from healthgym_env.tables.drafting.naming import suggests
+from healthgym_env.tables.drafting.proposing import Proposal, ignored, propose, with_flags
+from healthgym_env.tables.drafting.screening import find_person, screen
+from healthgym_env.tables.drafting.template import to_toml
+from healthgym_env.tables.reading.binning import Steps
+from healthgym_env.tables.reading.identities import read_ids
+from healthgym_env.tables.reading.source import Source, TableLike, open_source
+from healthgym_env.tables.reading.spelling import tidy
+from healthgym_env.tables.reading.table import Table
+from healthgym_env.tables.reading.times import read_times
 from healthgym_env.tasks import Task, parse_task
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from healthgym_env.tables.cells import Column, is_text
-from healthgym_env.tables.naming import suggests
-from healthgym_env.tables.table import Table
-from healthgym_env.tables.times import DATE
+from healthgym_env.tables.drafting.naming import suggests
+from healthgym_env.tables.reading.cells import Column, is_text
+from healthgym_env.tables.reading.table import Table
+from healthgym_env.tables.reading.times import DATE
 
 IDENTIFIER, DATES, FREE_TEXT, NAMES = "an identifier", "dates or times", "free text", "names or addresses"
 _ANY_TIME = rf"{DATE}|^\d\d?:[0-5]\d(:|$| )|^\d\d?[/-]\d{{4}}$"

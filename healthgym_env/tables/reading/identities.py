@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from healthgym_env.errors import notify
-from healthgym_env.tables.cells import Column, matches
-from healthgym_env.tables.spelling import BLANKS, tidy
+from healthgym_env.tables.reading.cells import Column, matches
+from healthgym_env.tables.reading.spelling import BLANKS, tidy
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0*)?")
 _SUSPECTS = {

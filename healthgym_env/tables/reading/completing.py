@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from healthgym_env.disclosure import MIN_PEOPLE, are_enough, common_values, people_by_level, summaries
 from healthgym_env.disclosure.ranges import safe_range
-from healthgym_env.tables.cells import Column
-from healthgym_env.tables.spelling import fold, tidy
+from healthgym_env.tables.reading.cells import Column
+from healthgym_env.tables.reading.spelling import fold, tidy
 from healthgym_env.tasks import Variable
 
 OTHER = "other"

@@ -8,10 +8,10 @@ from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.disclosure.summaries import safe_horizon
 from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.filling import fill_gaps, reordered
-from healthgym_env.tables.binning import Steps
-from healthgym_env.tables.completing import with_bins, with_levels, with_range
-from healthgym_env.tables.source import Source, TableLike, open_source
-from healthgym_env.tables.table import Table
+from healthgym_env.tables.reading.binning import Steps
+from healthgym_env.tables.reading.completing import with_bins, with_levels, with_range
+from healthgym_env.tables.reading.source import Source, TableLike, open_source
+from healthgym_env.tables.reading.table import Table
 from healthgym_env.tasks import Task, TaskLike, Variable, load_task
 from healthgym_env.tasks.layouts import fit_layout
 

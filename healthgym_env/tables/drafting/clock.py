@@ -4,10 +4,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from healthgym_env.errors import HealthGymError
-from healthgym_env.tables.binning import Timeline
-from healthgym_env.tables.naming import suggests, time_unit
-from healthgym_env.tables.table import Table
-from healthgym_env.tables.times import Times
+from healthgym_env.tables.drafting.naming import suggests, time_unit
+from healthgym_env.tables.reading.binning import Timeline
+from healthgym_env.tables.reading.table import Table
+from healthgym_env.tables.reading.times import Times
 from healthgym_env.tasks import Task
 from healthgym_env.tasks.durations import SECONDS, SHORT, step_unit, unit_name
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from healthgym_env import limits
 from healthgym_env.errors import HealthGymError, notify
-from healthgym_env.tables.identities import read_ids
-from healthgym_env.tables.table import Table
-from healthgym_env.tables.times import Times, read_times
+from healthgym_env.tables.reading.identities import read_ids
+from healthgym_env.tables.reading.table import Table
+from healthgym_env.tables.reading.times import Times, read_times
 from healthgym_env.tasks import Task
 from healthgym_env.tasks.durations import SECONDS, unit_seconds
 from healthgym_env.tasks.variable import Aggregate

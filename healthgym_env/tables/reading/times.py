@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from healthgym_env.tables.cells import Column, matches
+from healthgym_env.tables.reading.cells import Column, matches
 from healthgym_env.tasks import Task
 from healthgym_env.tasks.durations import SECONDS, step_unit
 

@@ -6,12 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from healthgym_env.disclosure import MIN_PEOPLE, are_enough, common_values
-from healthgym_env.tables.binning import Steps
-from healthgym_env.tables.cells import Column
-from healthgym_env.tables.completing import find_levels, with_bins, with_level, with_other, with_range
-from healthgym_env.tables.naming import suggests
-from healthgym_env.tables.screening import FREE_TEXT, IDENTIFIER
-from healthgym_env.tables.spelling import fold
+from healthgym_env.tables.drafting.naming import suggests
+from healthgym_env.tables.drafting.screening import FREE_TEXT, IDENTIFIER
+from healthgym_env.tables.reading.binning import Steps
+from healthgym_env.tables.reading.cells import Column
+from healthgym_env.tables.reading.completing import find_levels, with_bins, with_level, with_other, with_range
+from healthgym_env.tables.reading.spelling import fold
 from healthgym_env.tasks import Variable
 
 _MAX_CODES = 10  # more whole numbers than this are a measurement

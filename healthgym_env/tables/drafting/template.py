@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from healthgym_env.tables.proposing import Proposal
+from healthgym_env.tables.drafting.proposing import Proposal
 from healthgym_env.tasks import Task
 
 _HEAD = """\

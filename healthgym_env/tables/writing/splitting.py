@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from healthgym_env.cohort import Cohort
 from healthgym_env.files import PathLike, atomic_path, check_writable
-from healthgym_env.tables.identities import read_ids
-from healthgym_env.tables.reading import open_for, read_table, to_cohort
-from healthgym_env.tables.writing import write_tables
+from healthgym_env.tables.reading.cohorts import open_for, read_table, to_cohort
+from healthgym_env.tables.reading.identities import read_ids
+from healthgym_env.tables.writing.cohorts import write_tables
 from healthgym_env.tasks import TaskLike, load_task
 
 

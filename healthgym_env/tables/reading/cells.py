@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from healthgym_env.errors import HealthGymError, notify
-from healthgym_env.tables.spelling import BLANKS, NUMBER_BLANKS, fold, tidy
+from healthgym_env.tables.reading.spelling import BLANKS, NUMBER_BLANKS, fold, tidy
 from healthgym_env.tasks import Variable
 
 TRUTH = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}

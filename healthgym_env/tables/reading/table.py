@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from healthgym_env.errors import HealthGymError
-from healthgym_env.tables.cells import Column, decimal_marks, is_text
-from healthgym_env.tables.source import Source
+from healthgym_env.tables.reading.cells import Column, decimal_marks, is_text
+from healthgym_env.tables.reading.source import Source
 from healthgym_env.tasks import Task
 
 _SAMPLE_ROWS = 1_000
