@@ -16,9 +16,9 @@ from tqdm import tqdm
 from evaluation.policies import AGENTS, train_agent
 from healthgym_env import load_dataset, normalized_score, rollout
 from healthgym_env.files import write_text
-from healthgym_env.offline.provenance import ENV_IDS
 from healthgym_env.offline.stored import POLICIES, VERSION
 from healthgym_env.policies import Rollout, reference_names
+from healthgym_env.registration import ENV_IDS
 
 ROOT = Path(__file__).parents[1]
 PLACES = {"hiv": ".0f", "hypotension": ".2f", "sepsis": ".2f"}

@@ -12,6 +12,7 @@ from evaluation.encoding import Encoded, compared_variables
 from evaluation.errors import Unavailable
 from evaluation.metrics import Metric, find_metric
 from evaluation.samples import Pair, Sample
+from healthgym_env.arguments import checked_seed
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 
@@ -33,14 +34,12 @@ class Study:
         self, real: Cohort, synthetic: Cohorts, holdout: Cohort | None = None, target: str | None = None, seed: int = 0
     ) -> None:
         self.synthetic = list(synthetic) if isinstance(synthetic, list | tuple) else [synthetic]
-        self.target, self.seed = target, seed
+        self.target, self.seed = target, checked_seed(seed)
         if not self.synthetic:
             raise HealthGymError("Pass at least one synthetic cohort.")
         cohorts = [real, *self.synthetic, *([] if holdout is None else [holdout])]
         for cohort in cohorts:
             _check_comparable(cohort, real)
-        if seed < 0:
-            raise HealthGymError(f"The seed must be 0 or more, not {seed}.")
         self.real = Encoded(real, compared_variables(cohorts))
         if target is not None and target not in self.real.places:
             raise HealthGymError(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from healthgym_env.arguments import check_switches, checked_seed
 from healthgym_env.errors import HealthGymError
 from healthgym_env.tasks import Task
 
@@ -149,19 +150,21 @@ class Cohort:
         held = round(holdout * count)
         if not 0 < held < count:
             raise HealthGymError(f"{self.source}: holding out {holdout} of {count} people leaves one side empty.")
-        is_held = np.random.default_rng(seed).permutation(count)[self.people] < held
+        is_held = np.random.default_rng(checked_seed(seed)).permutation(count)[self.people] < held
         return self.take(~is_held), self.take(is_held)
 
     def to_frame(self, labels: bool = False) -> pd.DataFrame:
         """One long table in the source's columns, codes and blanks; with `labels`, levels by name."""
         from healthgym_env.tables.writing import to_frame
 
+        check_switches(labels=labels)
         return to_frame(self, labels=labels)
 
     def save(self, path: PathLike, labels: bool = False) -> None:
         """Write `to_frame` as CSV or Parquet, by the file's ending."""
         from healthgym_env.tables.writing import write_cohorts
 
+        check_switches(labels=labels)
         write_cohorts([self], path, labels=labels)
 
     def to_d3rlpy(self, reward: RewardLike = None, history: int = 1) -> ReplayBuffer:

@@ -5,15 +5,13 @@ The oldest comes first, and a stay's first observation stands in for the time be
 
 import numpy as np
 
-from healthgym_env.errors import HealthGymError
+from healthgym_env.arguments import checked_count
 
 MAX_HISTORY = 256
 
 
 def check_history(history: int) -> int:
-    if not isinstance(history, int | np.integer) or not 1 <= history <= MAX_HISTORY:
-        raise HealthGymError(f"history is a number of observations from 1 to {MAX_HISTORY}, not {history!r}.")
-    return int(history)
+    return checked_count("history", history, MAX_HISTORY)
 
 
 def stacked_names(names: tuple[str, ...], history: int) -> tuple[str, ...]:

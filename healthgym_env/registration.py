@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 
+ENV_IDS = {"hiv": "HealthGym-HIV-v0", "hypotension": "HealthGym-Hypotension-v0", "sepsis": "HealthGym-Sepsis-v0"}
 REFERENCE = "hiv-reference"  # the name by which `model=` asks for the HIV reference simulator
 _MODELS = {"HIV": "hiv", "Hypotension": "hypotension", "Sepsis": "sepsis", "Custom": None}
 

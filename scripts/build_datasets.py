@@ -16,7 +16,7 @@ from healthgym_env.policies import Policy, Rule
 from healthgym_env.tasks import BUILT_IN, format_task
 
 PATIENTS = {"hiv": 2000, "hypotension": 1500, "sepsis": 2000}  # as many as the package has room for
-SCORED_PATIENTS, SCORE_SEED = 5000, 0
+SCORE_SEED = 0
 FIRST_LOG_SEED = 1_000_001  # far from the seeds that people evaluate on, so that no agent meets its own patients
 
 
@@ -43,7 +43,7 @@ def build(task: str) -> None:
         name: store(collect(behaviour(task, name), task, PATIENTS[task], seed), stored.dataset_path(task, name))
         for seed, name in enumerate(stored.POLICIES, FIRST_LOG_SEED)
     }
-    random, expert = (rollout(name, task, SCORED_PATIENTS, SCORE_SEED).value for name in ("random", "expert"))
+    random, expert = (rollout(name, task, stored.SCALE_PATIENTS, SCORE_SEED).value for name in ("random", "expert"))
     print(f"{task}: random {random}, expert {expert}")
     index = stored.Index(made_from(task), checksums, random.mean, expert.mean)
     write_text(stored.index_path(task), msgspec.json.format(msgspec.json.encode(index).decode()) + "\n")

@@ -16,9 +16,9 @@ import msgspec
 
 from healthgym_env import rollout
 from healthgym_env.files import write_text
-from healthgym_env.offline.provenance import ENV_IDS
 from healthgym_env.policies.reference import EXPERTS
 from healthgym_env.policies.rules import GUIDELINES, Switching, Titration
+from healthgym_env.registration import ENV_IDS
 
 SEED = 2_000_000  # patients that neither the datasets nor the scores use
 FINALISTS, PASSES, REGIMENS_TRIED, LINES = 2, 2, 8, 4

@@ -12,6 +12,7 @@ from evaluation.ope.behaviour import Calibration, estimate_behaviour
 from evaluation.ope.fitted import RIDGE, FittedQ, long_stays
 from evaluation.ope.importance import Step, weighted_sum
 from evaluation.ope.intervals import ValueEstimate, effective_count, pooled_count
+from healthgym_env.arguments import checked_seed
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.policies import policy_probs
@@ -78,8 +79,7 @@ def estimate_values(
     `env`, or else whoever treated the cohort. A return ends where its stay does, for whatever reason, as in `rollout`.
     Stays of one row are left out.
     """
-    if seed < 0:
-        raise HealthGymError(f"The seed must be 0 or more, not {seed}.")
+    seed = checked_seed(seed)
     log = long_stays(cohort, reward)
     cohort, people = log.cohort, log.cohort.people
     if people.max() + 1 < CROSS_FIT_PEOPLE:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from evaluation.policies.experience import Experience
 from evaluation.policies.tabular import TabularConfig, fit_tabular
+from healthgym_env.arguments import checked_count, checked_seed
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.offline import transitions
@@ -56,7 +56,6 @@ def check_agent(agent: AgentLike, updates: int | None, seed: int) -> None:
         raise HealthGymError(f"There is no agent named {agent!r}. There are: {', '.join(AGENTS)}; or give a config.")
     if updates is not None and agent_name(agent) == "tabular":
         raise HealthGymError("`updates` is for deep agents. The tabular agent's settings are in TabularConfig.")
-    if updates is not None and not (isinstance(updates, Integral) and updates >= 1):
-        raise HealthGymError(f"`updates` must be a whole number of 1 or more, not {updates!r}.")
-    if not (isinstance(seed, Integral) and seed >= 0):
-        raise HealthGymError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+    if updates is not None:
+        checked_count("updates", updates)
+    checked_seed(seed)

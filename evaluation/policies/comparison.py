@@ -13,8 +13,8 @@ from evaluation.policies.agents import AgentLike, agent_name, check_agent, learn
 from evaluation.policies.experience import Experience
 from evaluation.policies.result import SOURCES, PolicyComparison
 from healthgym_env.cohort import Cohort
+from healthgym_env.envs.making import names_env
 from healthgym_env.errors import HealthGymError
-from healthgym_env.models import Model
 from healthgym_env.offline import Transitions
 from healthgym_env.policies import rollout
 from healthgym_env.policies.stage import EnvLike, stage_of
@@ -110,7 +110,7 @@ def _cohorts(real: Cohort, synthetic: Cohort, holdout: Cohort | None, seed: int)
 
 def _simulation(env: EnvLike, real: Cohort, reward: RewardLike, history: int, seed: int) -> Callable[[Any], float]:
     """A function from a policy to its mean return. An environment that is already made keeps its own reward."""
-    settings: dict[str, Any] = {"reward": reward, "history": history} if isinstance(env, str | Model) else {}
+    settings: dict[str, Any] = {"reward": reward, "history": history} if names_env(env) else {}
     stage = stage_of(env, **settings)
     if (stage.simulator.task.columns, stage.history) != (real.task.columns, history):
         raise HealthGymError(f"{real.source}: its task, or history={history}, is not the environment's.")

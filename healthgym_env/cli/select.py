@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
+from healthgym_env.arguments import checked_count, checked_seed
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import check_writable
@@ -46,8 +47,8 @@ def run(args: Namespace) -> None:
         raise HealthGymError(f"Metric {args.metric!r} has no better direction, so it cannot rank generators.")
     if (args.minutes is not None and not args.minutes > 0) or (args.updates or 0) < 0:
         raise HealthGymError("The training budget must be positive.")
-    if not 1 <= args.copies <= MAX_COPIES or args.seed < 0:
-        raise HealthGymError(f"Ask for 1 to {MAX_COPIES} copies and a seed of 0 or more.")
+    checked_count("--copies", args.copies, MAX_COPIES)
+    checked_seed(args.seed)
     train = read_cohort(args.data, task=args.task)
     train, holdout = (
         (train, read_cohort(args.holdout, task=train.task)) if args.holdout else train.split(0.2, args.seed)

@@ -1,38 +1,41 @@
 """What the single and the vector environment have in common: settings, seeds, masks, rendering and cloning."""
 
 import copy
+import inspect
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
+from healthgym_env.arguments import checked_seed
 from healthgym_env.envs.episodes import Episodes
-from healthgym_env.envs.options import Options
+from healthgym_env.envs.options import Options, checked_options
 from healthgym_env.envs.simulated import SimulatedEpisodes
 from healthgym_env.errors import HealthGymError
 from healthgym_env.observations import LIMIT
-from healthgym_env.simulation.noise import patient_keys
+from healthgym_env.simulation.noise import derive, place_keys
 from healthgym_env.simulation.patients import Simulator
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
-_UNSEEDED = -1
+USUAL = 0  # the number of the plan that `start` gives
 
 
 class Base:
     episodes_type: ClassVar[Callable[..., Episodes]]
     np_random: np.random.Generator
+    _own_settings: ClassVar[tuple[str, ...]] = ("start", "render_mode", "max_episode_steps")
 
     def __init__(self, count: int, render_mode: str | None, start: Options | None, settings: dict[str, Any]) -> None:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise HealthGymError(f"render_mode is one of {METADATA['render_modes']}, not {render_mode!r}.")
+        self._check_names(settings)
         self.render_mode, self.start = render_mode, start
         self.episodes = episodes = type(self).episodes_type(count, render_mode is not None, **settings)
         self.task, self.reward, self.history = episodes.task, episodes.reward, episodes.history
         self.observation_names = episodes.names
-        self._usual_plan = self._plan = episodes.plan(start or {})
-        self._seed = _UNSEEDED
+        self._plans = {USUAL: episodes.plan(checked_options(start, "start"))}
+        self._origins = np.zeros(count, dtype=np.uint64)  # from which each place's episodes get their keys
         self._places, self._begun = np.arange(count), np.zeros(count, dtype=np.int64)
 
     def action_masks(self) -> np.ndarray:
@@ -40,23 +43,33 @@ class Base:
         self._require_reset()
         return self.episodes.observe()[1]["action_mask"]
 
+    def _check_names(self, settings: dict[str, Any]) -> None:
+        parameters = inspect.signature(type(self).episodes_type).parameters.values()
+        known = [*(each.name for each in parameters if each.kind is each.KEYWORD_ONLY), *self._own_settings]
+        if unknown := [name for name in settings if name not in known]:
+            raise HealthGymError(f"This environment has no setting {unknown[0]!r}. It has: {', '.join(known)}.")
+
     def _spaces(self) -> tuple[gym.spaces.Box, gym.spaces.Discrete]:
         observations = gym.spaces.Box(-LIMIT, LIMIT, (len(self.observation_names),), np.float32)
         return observations, gym.spaces.Discrete(self.task.action_count)
 
-    def _begin_all(self, seed: int | None, options: Options | None) -> None:
-        self._plan = self.episodes.plan(options) if options else self._usual_plan
-        if seed is not None or self._seed == _UNSEEDED:
-            self._seed = int(self.np_random.integers(2**63)) if seed is None else seed
-            self._begun[:] = 0
-        self._begin(self._places)
+    def _plan_for(self, options: Options) -> Any:
+        return self.episodes.plan(options) if options else self._plans[USUAL]
 
-    def _begin(self, places: np.ndarray) -> None:
-        self.episodes.begin(places, self._keys(places), self._plan)
+    def _seed(self, places: np.ndarray, seed: int | None) -> None:
+        """Without a seed, places that have begun go on to their next patients."""
+        if seed is None:
+            if self._begun[0]:
+                return
+            seed = int(self.np_random.integers(2**63))
+        self._origins[places], self._begun[places] = place_keys(seed, places), 0
+
+    def _begin(self, places: np.ndarray, plan: Any) -> None:
+        self.episodes.begin(places, self._keys(places), plan)
         self._begun[places] += 1
 
     def _keys(self, places: np.ndarray) -> np.ndarray:
-        return patient_keys(self._seed, places, self._begun[places])
+        return derive(self._origins[places], self._begun[places])
 
     def _require_reset(self) -> None:
         if not self._begun[0]:
@@ -84,14 +97,9 @@ class Simulated(Base):
         `copy.deepcopy` keeps the noise instead.
         """
         self._require_reset()
-        shared = (self.simulator, self.task, self.reward, self._plan, self._usual_plan, getattr(self, "spec", None))
+        shared = (self.simulator, self.task, self.reward, *self._plans.values(), getattr(self, "spec", None))
         twin = copy.deepcopy(self, {id(part): part for part in shared})
-        twin._seed = int(np.random.default_rng().integers(2**63)) if seed is None else checked_seed(seed)
-        twin.episodes.renew_noise(patient_keys(twin._seed, self._places))
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else checked_seed(seed)
+        twin._origins = place_keys(seed, self._places)
+        twin.episodes.renew_noise(derive(twin._origins, 0))
         return twin
-
-
-def checked_seed(seed: Any) -> int:
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise HealthGymError(f"A seed is one whole number from 0, not {seed!r}.")
-    return int(seed)

@@ -36,16 +36,21 @@ class LoggedStart:
         return replace(stays, values=values, lengths=lengths, action_probs=None)
 
 
+def checked_options(options: Any, name: str = "options") -> Options:
+    if not isinstance(options, Mapping | None):
+        raise HealthGymError(f"{name} is a dict that chooses patients, not {options!r}.")
+    return {} if options is None else options
+
+
 def check_names(options: Options, allowed: tuple[str, ...]) -> None:
-    if not isinstance(options, Mapping) or not set(options) <= set(allowed):
-        given = list(options) if isinstance(options, Mapping) else options
-        raise HealthGymError(f"Here, the options of reset are a dict with any of {list(allowed)}, not {given!r}.")
+    if not set(options) <= set(allowed):
+        raise HealthGymError(f"Here, the options of reset are a dict with any of {list(allowed)}, not {list(options)}.")
 
 
 def logged_start(cohort: Cohort, options: Options, count: int, at_end: bool = False) -> LoggedStart:
     """For a batch of `count`: the stays that "patient" and "static" select, at "step" or at their last row."""
     stays = _places_of(cohort, options["patient"]) if "patient" in options else np.arange(len(cohort))
-    if options.get("static"):
+    if options.get("static") is not None:
         stays = stays[StaticFilter(cohort.task, options["static"]).matches(cohort.values[cohort.starts[stays]])]
         if not len(stays):
             raise HealthGymError(f"{cohort.source}: no patient has the static values {options['static']}.")

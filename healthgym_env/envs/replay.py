@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from healthgym_env.arguments import checked_count
 from healthgym_env.cohort import Cohort
 from healthgym_env.envs.episodes import Episodes, Info
 from healthgym_env.envs.masks import action_mask
@@ -27,14 +28,14 @@ class ReplayEpisodes(Episodes):
         count: int,
         keep_charts: bool,
         *,
-        model: ModelLike | None,
+        model: ModelLike | None = None,
         data: Any = None,
         task: TaskLike | None = None,
         patients: int = 300,
         reward: RewardLike = None,
         history: int = 1,
     ) -> None:
-        self.cohort = cohort = _open_log(model, data, task, patients)
+        self.cohort = cohort = _open_log(model, data, task, checked_count("patients", patients))
         super().__init__(count, cohort.task, reward, history)
         self._frames, self._values = self.observer(cohort.charts(), cohort.steps)
         logged = transitions(cohort, reward)
@@ -92,7 +93,9 @@ class ReplayEpisodes(Episodes):
 
 def _open_log(model: ModelLike | None, data: Any, task: TaskLike | None, patients: int) -> Cohort:
     if isinstance(data, Cohort) or (data is not None and task is not None):
-        return as_cohort(data, task or data.task)
+        return as_cohort(data, data.task if task is None else task)
+    if task is not None:
+        raise HealthGymError("task= says how to read data=, and none was given. A model brings its own task.")
     if model is None:
         raise HealthGymError("This environment needs data= (a cohort, or a table with its task=) or model=.")
     if model == REFERENCE:

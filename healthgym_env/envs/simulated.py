@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from healthgym_env.arguments import check_switches
 from healthgym_env.envs.episodes import Episodes, Info
 from healthgym_env.envs.masks import action_mask
 from healthgym_env.envs.options import LoggedStart, Options, as_cohort, check_names, in_columns_of, logged_start
@@ -15,9 +16,9 @@ from healthgym_env.registration import REFERENCE
 from healthgym_env.rewards import RewardLike
 from healthgym_env.simulation.noise import derive
 from healthgym_env.simulation.patients import Patients, Simulator
-from healthgym_env.simulation.starting import open_charts, start_episodes, start_from
+from healthgym_env.simulation.starting import StaticFilter, open_charts, start_episodes, start_from
 
-Plan = LoggedStart | Mapping[str, Any] | None  # logged rows, static values, or any patient
+Plan = LoggedStart | Mapping[str, Any]  # logged rows, or the static values that a patient must have
 
 
 class SimulatedEpisodes(Episodes):
@@ -30,11 +31,12 @@ class SimulatedEpisodes(Episodes):
         count: int,
         keep_charts: bool,
         *,
-        model: ModelLike | None,
+        model: ModelLike | None = None,
         reward: RewardLike = None,
         history: int = 1,
         effects: bool = True,
     ) -> None:
+        check_switches(effects=effects)
         self.simulator = _open_simulator(model, effects)
         task = self.simulator.task
         super().__init__(count, task, reward, history)
@@ -49,7 +51,7 @@ class SimulatedEpisodes(Episodes):
             check_names(options, ("data", "patient", "step", "static"))
         else:
             check_names(options, ("static", "history", "data"))
-            return options.get("static")
+            return StaticFilter(self.task, options.get("static")).static
         cohort = in_columns_of(self.task, as_cohort(options.get("history", options.get("data")), self.task))
         return logged_start(cohort, options, self.count, at_end="history" in options)
 

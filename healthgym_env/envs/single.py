@@ -7,12 +7,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from healthgym_env.envs.base import METADATA, Base, Simulated, checked_seed
+from healthgym_env.arguments import checked_seed
+from healthgym_env.envs.base import METADATA, Base, Simulated
 from healthgym_env.envs.episodes import Info
-from healthgym_env.envs.options import Options
+from healthgym_env.envs.options import Options, checked_options
 from healthgym_env.envs.replay import ReplayEpisodes
 from healthgym_env.errors import HealthGymError
-from healthgym_env.simulation.noise import patient_keys
+from healthgym_env.simulation.noise import derive
 
 _BLOCK = 64
 
@@ -29,8 +30,10 @@ class PatientEnv(Base, gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Options | None = None) -> tuple[np.ndarray, Info]:
         seed = None if seed is None else checked_seed(seed)
+        plan = self._plan_for(checked_options(options))
         super().reset(seed=seed)
-        self._begin_all(seed, options)
+        self._seed(self._places, seed)
+        self._begin(self._places, plan)
         self._running = True
         return self.episodes.observe_one()
 
@@ -54,7 +57,7 @@ class PatientEnv(Base, gym.Env):
 
     def _keys(self, places: np.ndarray) -> np.ndarray:
         block, place = divmod(self._begun.item(), _BLOCK)
-        return _block_of_keys(self._seed, block)[place : place + 1].copy()
+        return _block_of_keys(self._origins.item(), block)[place : place + 1].copy()
 
     def render(self) -> Any:
         """The patient's chart so far, as text or as a picture (height, width, 3)."""
@@ -72,6 +75,6 @@ class ReplayEnv(PatientEnv):
 
 
 @lru_cache(maxsize=256)
-def _block_of_keys(seed: int, block: int) -> np.ndarray:
+def _block_of_keys(origin: int, block: int) -> np.ndarray:
     """Many episodes' keys take no longer than one, and one takes as long as a short replayed stay."""
-    return patient_keys(seed, np.zeros(1), block * _BLOCK + np.arange(_BLOCK))
+    return derive(np.array([origin], dtype=np.uint64), block * _BLOCK + np.arange(_BLOCK))

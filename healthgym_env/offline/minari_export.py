@@ -13,10 +13,14 @@ import gymnasium as gym
 import numpy as np
 
 from healthgym_env.cohort import Cohort
+from healthgym_env.envs.making import make_env, names_env
 from healthgym_env.errors import HealthGymError, notify
+from healthgym_env.models import ModelLike
 from healthgym_env.observations import LIMIT
 from healthgym_env.offline.arrays import Transitions, transitions
-from healthgym_env.offline.provenance import env_of
+from healthgym_env.offline.provenance import env_of, name_of
+from healthgym_env.offline.stored import SCALE_PATIENTS, read_index
+from healthgym_env.registration import ENV_IDS
 from healthgym_env.rewards import RewardLike
 from healthgym_env.tasks import format_task, parse_task
 
@@ -25,12 +29,13 @@ if TYPE_CHECKING:
     from minari.data_collector import EpisodeBuffer
 
 _KEY = "healthgym"
+_SCORE_SETTINGS = {"ref_min_score", "ref_max_score", "expert_policy"}
 
 
 def to_minari(
     cohort: Cohort,
     dataset_id: str,
-    env: gym.Env | str | None = None,
+    env: gym.Env | ModelLike | None = None,
     *,
     reward: RewardLike = None,
     history: int = 1,
@@ -38,8 +43,8 @@ def to_minari(
 ) -> MinariDataset:
     """Write a new local Minari dataset. `metadata` goes to `minari.create_dataset_from_buffers`.
 
-    `env` is what `recover_environment` will make; by default, the one that the cohort is a log of, or its built-in
-    task's. An environment that is already made brings its own reward and history.
+    `env` is what `recover_environment` will make: an id or a model's path, and by default the one that the cohort is a
+    log of, or its built-in task's. An environment that is already made brings its own reward and history.
     """
     minari = _import_minari()
     try:
@@ -50,13 +55,9 @@ def to_minari(
     if folder.exists():
         raise HealthGymError(f"Minari has {dataset_id!r} already, in {folder}. Choose another name or version.")
 
-    env = env_of(cohort) if env is None else env
+    env = _made(env_of(cohort) if env is None else env, reward, history)
     if env is None:
         notify(f"{cohort.source}: its environment is not known. To make it recoverable, pass env=.")
-    elif isinstance(env, str):
-        env = gym.make(env, history=history, reward=reward)
-    elif reward is not None or history != 1:
-        raise HealthGymError("The environment is already made: give reward and history to gym.make instead.")
     found = transitions(cohort, reward, history) if env is None else _transitions_in(env, cohort)
     spec = None if env is None else _plain_spec(env)
     size = found.row_observations.shape[1:]
@@ -71,7 +72,8 @@ def to_minari(
         "ids": cohort.ids[stays].tolist(),
         "persons": None if cohort.persons is None else cohort.persons[stays].tolist(),
     }
-    settings = {"description": cohort.source, "env": spec, **spaces, **metadata}
+    scores = {} if env is None or metadata.keys() & _SCORE_SETTINGS else _reference_scores(env)
+    settings = {"description": cohort.source, "env": spec, **spaces, **scores, **metadata}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"`\w+` is set to None|env_spec is None")
@@ -116,6 +118,14 @@ def _import_minari() -> Any:
     return minari
 
 
+def _made(env: Any, reward: RewardLike, history: int) -> gym.Env | None:
+    if names_env(env):
+        return make_env(env, history=history, reward=reward)
+    if env is not None and (reward is not None or history != 1):
+        raise HealthGymError("The environment is already made: give reward and history to gym.make instead.")
+    return env
+
+
 def _transitions_in(env: gym.Env, cohort: Cohort) -> Transitions:
     inner: Any = env.unwrapped
     if inner.task.columns != cohort.task.columns or inner.task.horizon != cohort.task.horizon:
@@ -123,6 +133,23 @@ def _transitions_in(env: gym.Env, cohort: Cohort) -> Transitions:
     if env.spec is None or env.spec.additional_wrappers:
         raise HealthGymError("Pass the environment as gym.make gave it: the dataset would not show a wrapper's work.")
     return transitions(cohort, inner.reward, inner.history)
+
+
+def _reference_scores(env: gym.Env) -> dict[str, Any]:
+    """The ends of `normalized_score`'s scale, which holds for a built-in environment's own patients and reward."""
+    inner: Any = env.unwrapped
+    if (
+        name_of(inner) != ENV_IDS.get(inner.task.name)
+        or inner.spec.kwargs.get("reward") not in (None, inner.task.reward.name)
+        or (env.spec and env.spec.max_episode_steps)
+    ):
+        return {}
+    index = read_index(inner.task.name)
+    return {
+        "ref_min_score": index.random_return,
+        "ref_max_score": index.expert_return,
+        "num_episodes_average_score": SCALE_PATIENTS,
+    }
 
 
 def _plain_spec(env: gym.Env) -> gym.envs.registration.EnvSpec:

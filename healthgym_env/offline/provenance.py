@@ -5,9 +5,9 @@ from typing import Any
 import gymnasium as gym
 
 from healthgym_env.cohort import Cohort
+from healthgym_env.registration import ENV_IDS
 from healthgym_env.tasks import load_task
 
-ENV_IDS = {"hiv": "HealthGym-HIV-v0", "hypotension": "HealthGym-Hypotension-v0", "sepsis": "HealthGym-Sepsis-v0"}
 LOG_OF = "simulated, a log of "  # a log's source ends with this and its environment's name
 
 

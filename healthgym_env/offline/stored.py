@@ -1,24 +1,30 @@
 """The benchmark: logs that ship with the package, and the scale that scores are reported on."""
 
+from __future__ import annotations
+
 import hashlib
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.offline.packing import unpack
-from healthgym_env.offline.provenance import ENV_IDS, LOG_OF
+from healthgym_env.offline.provenance import LOG_OF
+from healthgym_env.registration import ENV_IDS
 from healthgym_env.tasks import load_task
+
+if TYPE_CHECKING:
+    from healthgym_env.policies import Estimate, Rollout
 
 FOLDER = Path(__file__).with_name("datasets")
 VERSION = "v0"
+SCALE_PATIENTS = 5_000  # over whom the returns at the two ends of the scale are averaged
 POLICIES = ("random", "clinician", "expert")
 DATASETS = tuple(f"{task}/{policy}-{VERSION}" for task in ENV_IDS for policy in POLICIES)
-
-Returns = TypeVar("Returns", float, np.ndarray)
 
 
 class Index(msgspec.Struct):
@@ -42,15 +48,27 @@ def load_dataset(name: str) -> Cohort:
     return unpack(content, load_task(task), f"{name}: {LOG_OF}{ENV_IDS[task]}")
 
 
-def normalized_score(task: str, returns: Returns) -> Returns:
+def normalized_score(task: str, returns: ArrayLike | Rollout | Estimate) -> Any:
     """Undiscounted returns under the task's own reward, on the scale where random is 0 and the expert 100.
 
-    `task` is a built-in task's name, its environment's id, or a dataset's name.
+    `task` is a built-in task's name, its environment's id, or a dataset's name. An array gives an array of scores. A
+    rollout, or its `value`, gives the score of its mean return.
     """
+    from healthgym_env.policies import Estimate, Rollout  # which import this package
+
     tasks = {name: name for name in ENV_IDS} | {env: name for name, env in ENV_IDS.items()}
     tasks |= {name: name.partition("/")[0] for name in DATASETS}
     if not isinstance(task, str) or task not in tasks:
         raise HealthGymError(f"{task!r} has no normalised score. These have: {', '.join(tasks)}.")
+    if isinstance(returns, Rollout):
+        if (returns.task, returns.discount) != (tasks[task], 1):
+            raise HealthGymError(
+                f"The scale is for undiscounted returns of task {tasks[task]!r}. This rollout is of task "
+                f"{returns.task!r}, with a discount of {returns.discount}."
+            )
+        returns = returns.value
+    if isinstance(returns, Estimate):
+        returns = returns.mean
     index = read_index(tasks[task])
     return 100 * (np.subtract(returns, index.random_return) / (index.expert_return - index.random_return))
 

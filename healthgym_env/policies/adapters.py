@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from healthgym_env.arguments import check_switches
 from healthgym_env.errors import HealthGymError
 from healthgym_env.policies.policy import Mixture, Policy, Rule, View
 from healthgym_env.policies.reference import NamedPolicy, constant
@@ -21,6 +22,7 @@ def as_policy(agent: Any, *, batched: bool = True, deterministic: bool = True) -
     - an object with `action_probs(observations)` or `predict(observations)`;
     - a function from observations to action ids or probabilities; of one observation if not `batched`.
     """
+    check_switches(batched=batched, deterministic=deterministic)
     if hasattr(agent, "set_training_mode") or hasattr(agent, "get_vec_normalize_env"):
         return _StableBaselines(agent, deterministic)
     if not deterministic:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from healthgym_env.arguments import checked_count, checked_seed
 from healthgym_env.cohort import Cohort
-from healthgym_env.envs.base import checked_seed
 from healthgym_env.envs.masks import action_mask
 from healthgym_env.errors import HealthGymError
 from healthgym_env.limits import MAX_ROWS
@@ -34,7 +33,9 @@ class Rollout:
     """How each patient fared under one policy. `a - b` compares two on the same patients."""
 
     env: str
+    task: str
     seed: int
+    discount: float
     returns: np.ndarray  # (patients,)
     lengths: np.ndarray  # (patients,) rows
     events: dict[str, np.ndarray]  # each binary outcome: (patients,) bool
@@ -72,7 +73,7 @@ def rollout(
 ) -> Rollout:
     """Score anything that `as_policy` takes. One seed gives every policy the same patients.
 
-    `env` is an environment, its id, a built-in task's name or a model. `settings` go to `gym.make`.
+    `env` is an environment, its id, a built-in task's name, a model or its path. `settings` go to `gym.make`.
     """
     stage = stage_of(env, **settings)
     task = stage.simulator.task
@@ -86,7 +87,8 @@ def rollout(
         for variable in task.declared
         if variable.role == "outcome" and variable.type == "binary"
     }
-    return Rollout(stage.name, seed, returns, lengths, events, float(strayed.sum() / (lengths - 1).sum()))
+    outside = float(strayed.sum() / (lengths - 1).sum())
+    return Rollout(stage.name, task.name, seed, discount, returns, lengths, events, outside)
 
 
 def collect(policy: Any, env: EnvLike, patients: int = 1000, seed: int = 0, **settings: Any) -> Cohort:
@@ -95,9 +97,7 @@ def collect(policy: Any, env: EnvLike, patients: int = 1000, seed: int = 0, **se
 
 
 def _play(policy: Policy, stage: Stage, patients: int, seed: int) -> Iterator[tuple[Cohort, float]]:
-    most = MAX_ROWS // stage.simulator.task.horizon
-    if not isinstance(patients, Integral) or not 1 <= patients <= most:
-        raise HealthGymError(f"patients is a whole number from 1 to {most:,}, not {patients!r}.")
+    patients = checked_count("patients", patients, MAX_ROWS // stage.simulator.task.horizon)
     for first in range(0, patients, _BATCH):
         keys = patient_keys(checked_seed(seed), np.arange(first, min(first + _BATCH, patients)))
         yield _play_batch(policy, stage, keys, first)

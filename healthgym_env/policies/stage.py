@@ -6,13 +6,14 @@ from typing import Any
 import gymnasium as gym
 
 from healthgym_env.envs.base import Simulated
+from healthgym_env.envs.making import make_env, names_env
 from healthgym_env.errors import HealthGymError
-from healthgym_env.models import Model, Subgroup
-from healthgym_env.offline.provenance import ENV_IDS, name_of
+from healthgym_env.models import ModelLike, Subgroup
+from healthgym_env.offline.provenance import name_of
 from healthgym_env.rewards import Reward
 from healthgym_env.simulation.patients import Simulator
 
-EnvLike = gym.Env | gym.vector.VectorEnv | Model | str
+EnvLike = gym.Env | gym.vector.VectorEnv | ModelLike
 
 # Wrappers that only watch. Any other may change what the agent sees or earns, and we would be leaving it out.
 _WATCHERS = {"PassiveEnvChecker", "OrderEnforcing", "RecordEpisodeStatistics", "RecordVideo", "Monitor"}
@@ -28,20 +29,15 @@ class Stage:
 
 
 def stage_of(env: EnvLike, **settings: Any) -> Stage:
-    """From an environment, or from an id, a built-in task's name or a model, with `settings` for `gym.make`."""
-    if isinstance(env, Model):
-        env = gym.make("HealthGym-Custom-v0", model=env, **settings)
-    elif isinstance(env, str):
-        try:
-            env = gym.make(ENV_IDS.get(env, env), **settings)
-        except gym.error.Error as error:
-            raise HealthGymError(f"{env!r} is no environment id, nor one of {', '.join(ENV_IDS)}: {error}") from None
+    """From an environment, or from what `make_env` takes."""
+    if names_env(env):
+        env = make_env(env, **settings)
     elif settings:
         raise HealthGymError(f"The environment is already made: give {', '.join(settings)} to gym.make instead.")
 
     inner = _unwrapped(env)
     start = inner.start or {}
-    if set(start) - {"static"} or (getattr(inner, "max_episode_steps", None) or 0) > 0:
+    if set(start) - {"static"} or getattr(inner, "max_episode_steps", None) is not None:
         raise HealthGymError("A batched run plays whole stays, so it takes no logged start and no max_episode_steps.")
     return Stage(inner.simulator, inner.reward, inner.history, start.get("static"), name_of(inner))
 

@@ -12,8 +12,12 @@ _STEP_STRIDE = np.uint64((0x9E3779B97F4A7C15 << 32) % 2**64)
 
 def patient_keys(seed: int, places: np.ndarray, episodes: np.ndarray | int = 0) -> np.ndarray:
     """The key of the patient at each place in a batch, in that place's given episode. (patients,) uint64"""
-    root = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    return derive(derive(root, places), episodes)
+    return derive(place_keys(seed, places), episodes)
+
+
+def place_keys(seed: int, places: np.ndarray) -> np.ndarray:
+    """The key of each place in a batch, from which those of its episodes derive. (places,) uint64"""
+    return derive(np.random.SeedSequence(seed).generate_state(1, np.uint64), places)
 
 
 def derive(keys: np.ndarray, salt: np.ndarray | int) -> np.ndarray:

@@ -81,7 +81,7 @@ def test_any_discrete_config_can_be_compared():
         (SACConfig(), {}, "discrete actions"),
         (DoubleDQNConfig, {}, "not the config"),
         ("ppo", {}, "no agent named"),
-        ("bcq", {"updates": 0}, "1 or more"),
+        ("bcq", {"updates": 0}, "updates is a whole number from 1"),
         ("bcq", {"seed": -1}, "seed"),
         ("tabular", {}, "for deep agents"),
     ],

@@ -67,8 +67,6 @@ def test_bad_use_is_named(toy):
         toy(num_envs=0)
     with pytest.raises(HealthGymError, match="reset"):
         toy(num_envs=2).step([0, 0])
-    with pytest.raises(HealthGymError, match="one whole number"):
-        toy(num_envs=2).reset(seed=[1, 2])
 
 
 def test_an_autoreset_leaves_the_array_of_a_users_reward_alone(toy):

@@ -4,7 +4,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from healthgym_env import HealthGymError, Notice, collect, from_minari, load_dataset, to_minari
+from healthgym_env import (
+    HealthGymError,
+    Notice,
+    collect,
+    from_minari,
+    load_dataset,
+    load_model,
+    normalized_score,
+    to_minari,
+)
 from healthgym_env.offline import transitions
 
 minari = pytest.importorskip("minari")
@@ -77,6 +86,51 @@ def test_a_reward_function_is_used_but_not_stored():
     with pytest.warns(Notice, match="reward=f"):
         dataset = to_minari(collect(0, REFERENCE, patients=1), "ones-v0", reward=lambda *_: 1)
     assert dataset[0].rewards.sum() == 59
+
+
+@pytest.mark.parametrize("task", ["hiv", "hypotension", "sepsis"])
+def test_minari_scores_an_export_on_our_scale(task):
+    to_minari(load_dataset(f"{task}/expert-v0").take(np.arange(2)), "scored-v0", history=2)
+    returns = np.array([-3.0, 100.0])
+    scores = minari.get_normalized_score(minari.load_dataset("scored-v0"), returns)
+    assert 100 * scores == pytest.approx(normalized_score(task, returns))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"effects": False},
+        {"reward": lambda *_: 1},
+        {"start": {"static": {"Gender": "female"}}},
+        {"max_episode_steps": 3},
+    ],
+    ids=lambda settings: next(iter(settings)),
+)
+def test_other_patients_or_rewards_get_no_reference_scores(settings):
+    dataset = to_minari(collect(0, "hiv", patients=1), "other-v0", gym.make("HealthGym-HIV-v0", **settings))
+    assert not dataset.storage.metadata.keys() & {"ref_min_score", "ref_max_score"}
+
+
+def test_a_users_own_reference_scores_are_kept():
+    dataset = to_minari(collect(0, "hiv", patients=1), "own-v0", ref_min_score=10.0, ref_max_score=30.0)
+    assert minari.get_normalized_score(dataset, np.array([15.0])) == [0.25]
+
+
+def test_a_models_path_names_the_environment(tmp_path):
+    load_model("hiv").save(tmp_path / "mine.hgym")
+    dataset = to_minari(collect(0, "hiv", patients=1), "path-v0", tmp_path / "mine.hgym")
+    assert dataset.recover_environment().spec.kwargs["model"] == str(tmp_path / "mine.hgym")
+
+
+def test_d3rlpys_own_reader_fails_rather_than_misalign_an_export():
+    """If it stops failing, check that it pairs each action with its observation, and revise docs/offline.md."""
+    from d3rlpy.datasets import get_minari
+
+    episode = to_minari(collect(0, "hiv", patients=2), "paired-v0")[0]
+    assert len(episode.observations) == len(episode.actions) + 1
+    with pytest.raises(AssertionError):
+        get_minari("paired-v0")
+    assert from_minari("paired-v0").to_d3rlpy().transition_count == 2 * len(episode.actions)
 
 
 def test_nothing_is_overwritten_or_left_half_written():

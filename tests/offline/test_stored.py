@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from healthgym_env import HealthGymError, collect, load_dataset, load_model, load_task, normalized_score
+from healthgym_env import HealthGymError, collect, load_dataset, load_model, load_task, normalized_score, rollout
 from healthgym_env.offline import DATASETS, packing, stored, transitions
 from healthgym_env.policies import Estimate, policy_probs
 from healthgym_env.tasks import BUILT_IN
@@ -66,6 +66,19 @@ def test_random_scores_0_and_the_expert_100(task):
         name = f"{task}/{policy}-v0"
         scores = Estimate.of_mean(normalized_score(name, transitions(load_dataset(name)).returns()))
         assert abs(scores.mean - score) < scores.high - scores.low
+
+
+def test_a_rollout_and_its_value_are_scored_by_their_mean():
+    result, index = rollout("guideline", "hiv", patients=5), stored.read_index("hiv")
+    expected = 100 * (result.returns.mean() - index.random_return) / (index.expert_return - index.random_return)
+    assert [normalized_score("hiv", given) for given in (result, result.value)] == pytest.approx([expected] * 2)
+
+
+def test_a_rollout_on_another_scale_is_not_scored():
+    with pytest.raises(HealthGymError, match="This rollout is of task 'hiv'"):
+        normalized_score("sepsis", rollout(0, "hiv", patients=1))
+    with pytest.raises(HealthGymError, match=r"a discount of 0\.9"):
+        normalized_score("hiv", rollout(0, "hiv", patients=1, discount=0.9))
 
 
 def test_a_damaged_file_is_refused(tmp_path, monkeypatch):

@@ -116,3 +116,9 @@ def test_policies_and_datasets_import_no_learning_library():
         "assert not {'torch', 'd3rlpy', 'stable_baselines3', 'minari', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["batched", "deterministic"])
+def test_a_switch_is_true_or_false(name):
+    with pytest.raises(HealthGymError, match=f"{name} is True or False"):
+        as_policy(lambda observation: 0, **{name: "False"})

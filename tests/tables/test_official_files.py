@@ -61,7 +61,7 @@ def server(monkeypatch, tmp_path):
     with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.requests, httpd.url = 0, f"http://127.0.0.1:{httpd.server_port}"
         httpd.replies = {"/moved": (302, ""), "/file": (200, V2), "/cut": (200, V2), "/gone": (404, "")}
-        httpd.replies["/sign-in"] = (200, "<html>Sign in</html>")
+        httpd.replies |= {"/sign-in": (200, "<html>Sign in</html>"), "/accepted": (202, ""), "/empty": (200, "")}
         monkeypatch.setenv("HEALTHGYM_CACHE", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(official, "URLS", {"hiv-v2": f"{httpd.url}/moved"})
@@ -78,13 +78,33 @@ def test_fetch_follows_a_redirect_and_then_uses_its_cache(server, tmp_path, caps
 
 
 @pytest.mark.parametrize(
-    ("path", "message"), [("/cut", "connection closed"), ("/gone", "404"), ("/sign-in", "what came: has no column")]
+    ("path", "message"),
+    [
+        ("/cut", "connection closed"),
+        ("/gone", "404"),
+        ("/sign-in", "what came: has no column"),
+        ("/accepted", "HTTP 202 without the file.*save it yourself"),
+        ("/empty", "answer was empty.*save it yourself"),
+    ],
 )
 def test_a_failed_download_leaves_the_cached_file(server, save, path, message):
     cached = save("old", "hiv-v2.csv")
     with pytest.raises(HealthGymError, match=message):
         fetch("hiv-v2", url=server.url + path, refresh=True)
     assert [file.read_text() for file in cached.parent.iterdir()] == ["old"]
+
+
+def test_the_files_come_from_the_host_that_serves_scripts():
+    assert official.URLS == {
+        "hiv-v1": "https://ndownloader.figshare.com/files/35249488",
+        "hiv-v2": "https://ndownloader.figshare.com/files/40584980",
+    }
+
+
+def test_refresh_is_true_or_false(server):
+    with pytest.raises(HealthGymError, match="refresh is True or False"):
+        fetch("hiv-v2", refresh="no")
+    assert server.requests == 0
 
 
 def test_an_oversized_download_is_refused(server, monkeypatch):
