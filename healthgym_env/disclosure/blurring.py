@@ -1,56 +1,50 @@
 """Replace the values that only a few people have, so that a model may store what is left."""
 
+from decimal import Decimal
+
 import numpy as np
 
-from healthgym_env.disclosure import MIN_PEOPLE
+from healthgym_env.disclosure.knots import find_knots
+from healthgym_env.disclosure.readings import Readings, rank_edges
 
-_SPANS = 64
+_DIGITS = 4  # kept of numbers that lie on no grid
+_TRIMMED = 0.1  # of the values at each end say nothing about the grid, so that no extreme decides it
 
 
 def blur(values: np.ndarray, people: np.ndarray, bounds: tuple[float, float], grid: float) -> np.ndarray:
-    """Values with nearly the same distribution, of which none is a rare person's own. (n,), (n,) -> (n,)
+    """Values in the same order and with nearly the same distribution, none a rare person's own. (n,), (n,) -> (n,)
 
-    A value that `MIN_PEOPLE` share stays. The others keep only their rank: they are spread evenly, on `grid`, between
-    knots that have at least `MIN_PEOPLE` between them. The tails are extrapolated from further in, and end at `bounds`.
+    A value that ten people share stays. The others keep only their rank: they are read off the line through
+    `find_knots`, and rounded to `grid`. All end within `bounds`, which are all that is used of under ten people.
     """
-    distinct, place, counts = np.unique(values, return_inverse=True, return_counts=True)
-    stride = int(people.max()) + 1
-    holdings, holders = np.divmod(np.unique(place * stride + people), stride)
-    inside = (distinct >= bounds[0]) & (distinct <= bounds[1])
-    common = inside & (np.bincount(holdings) >= MIN_PEOPLE)
+    distinct, places, rows = np.unique(values, return_inverse=True, return_counts=True)
+    readings, edges = Readings.of(distinct, places, people), rank_edges(rows)
+    if readings.reach() is None:
+        return _on_grid(np.interp(np.cumsum(rows) - rows / 2, [0, len(values)], bounds), grid, bounds)[places]
+    ranks, heights = np.array(find_knots(readings, edges[0], edges[-1])).T
+    line = np.interp((edges[:-1] + edges[1:]) / 2, ranks, heights)
 
-    cuts = _cuts(holdings[inside[holdings]], holders[inside[holdings]])
-    below = np.cumsum(counts) - counts
-    ranks = below + counts / 2
-    if len(cuts) >= 2:
-        knots = (distinct[cuts - 1] + distinct[cuts]) / 2
-        spread = np.interp(ranks, below[cuts], knots)
-        low, high = ranks < below[cuts[0]], ranks > below[cuts[-1]]
-        lower_share = 1 - ranks[low] / below[cuts[0]]
-        upper_share = (ranks[high] - below[cuts[-1]]) / (len(values) - below[cuts[-1]])
-        spread[low] = knots[0] - _tail(lower_share, knots[1] - knots[0], knots[0] - bounds[0])
-        spread[high] = knots[-1] + _tail(upper_share, knots[-1] - knots[-2], bounds[1] - knots[-1])
-    elif common.any():
-        spread = nearest(distinct[common], distinct)
-    elif len(cuts):
-        knot = (distinct[cuts[0] - 1] + distinct[cuts[0]]) / 2
-        spread = np.interp(
-            ranks, [0, below[cuts[0]], len(values)], [(bounds[0] + knot) / 2, knot, (knot + bounds[1]) / 2]
-        )
-    else:
-        spread = np.interp(ranks, [0, len(values)], bounds)
-    on_grid = np.round(np.round(spread / grid) * grid, max(0, 1 - int(np.floor(np.log10(grid))))).clip(*bounds)
-    return np.where(common, distinct, on_grid)[place]
+    # Rounding must carry no value onto a common one, which would swell its share, nor past one that is off the grid.
+    common = np.r_[-np.inf, np.unique(readings.values[readings.common]), np.inf]
+    floors, ceilings = common[np.searchsorted(common, line, "right") - 1], common[np.searchsorted(common, line)]
+    apart = line.clip(floors + 0.51 * grid, ceilings - 0.51 * grid)
+    if readings.winsorised().values[0] > 0:  # nor onto a zero that nobody has
+        apart = np.maximum(apart, grid)
+    return _on_grid(apart, grid, bounds).clip(floors, ceilings).clip(*bounds)[places]
 
 
 def recording_grid(values: np.ndarray) -> float:
     """The power of ten that nearly all values are multiples of, or one that keeps about four digits."""
-    sizes = np.abs(values[values != 0])
-    if not len(sizes):
+    ordered = np.sort(values[values != 0])
+    if not len(ordered):
         return 1.0
-    finest = int(np.floor(np.log10(np.quantile(sizes, 0.25)))) - 3
-    powers = range(max(0, finest), finest, -1)
-    return 10.0 ** next((power for power in powers if is_multiple(values, 10.0**power).mean() > 0.995), min(finest, 0))
+    trimmed = min(int(np.ceil(_TRIMMED * len(ordered))), len(ordered) // 4)
+    bulk = ordered[trimmed : len(ordered) - trimmed]
+    size = np.quantile(np.abs(bulk), 0.25)
+    coarsest = int(np.floor(np.log10(min(size, np.ptp(bulk) or size)) + 1e-6))
+    finest = coarsest + 1 - _DIGITS
+    fitting = (power for power in range(coarsest, finest, -1) if is_multiple(bulk, 10.0**power).mean() > 0.995)
+    return 10.0 ** next(fitting, finest)
 
 
 def is_multiple(values: np.ndarray, step: float) -> np.ndarray:
@@ -61,27 +55,9 @@ def nearest(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
     return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)]
 
 
-def _cuts(holdings: np.ndarray, holders: np.ndarray) -> np.ndarray:
-    """The distinct values at which a new span starts. Spans are finest in the tails, where values lie far apart."""
-    count = len(holdings)
-    if count < 2 * MIN_PEOPLE:
-        return np.zeros(0, dtype=int)
-    from_end = np.geomspace(MIN_PEOPLE, max(MIN_PEOPLE, count / _SPANS), _SPANS // 2).astype(int)
-    evenly = np.linspace(0, count, _SPANS, endpoint=False).astype(int)
-    candidates = np.unique(np.searchsorted(holdings, holdings[np.r_[from_end, evenly, count - from_end]]))
-    cuts, start = [], 0
-    for stop in candidates:
-        if _enough(holders[start:stop]) and _enough(holders[stop:]):
-            cuts.append(holdings[stop])
-            start = stop
-    return np.array(cuts, dtype=int)
-
-
-def _enough(holders: np.ndarray) -> bool:
-    return any(len(np.unique(part)) >= MIN_PEOPLE for part in (holders[: 20 * MIN_PEOPLE], holders))
-
-
-def _tail(shares: np.ndarray, width: float, room: float) -> np.ndarray:
-    """Quantiles of an exponential that halves with each `width`, cut off after three of them or at `room`."""
-    rate = np.log(2) / width
-    return -np.log1p(shares * np.expm1(-rate * min(3 * width, room))) / rate
+def _on_grid(values: np.ndarray, grid: float, bounds: tuple[float, float]) -> np.ndarray:
+    """The nearest multiples within the bounds, as the floats that their decimals would be read as."""
+    # Rounding twice keeps a float's last digit from deciding a tie, which would make the result depend on the unit.
+    steps, (low, high) = np.round(np.round(values / grid, 6)), np.round(np.array(bounds) / grid, 6)
+    decimals = -int(Decimal(f"{grid:.12g}").as_tuple().exponent)
+    return np.round(steps.clip(np.ceil(low), np.floor(high)) * grid, max(decimals, 0)).clip(*bounds) + 0.0

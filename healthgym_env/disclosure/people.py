@@ -32,9 +32,14 @@ def common_values(values: np.ndarray, people: np.ndarray) -> np.ndarray:
     return distinct[is_enough(people_by_level(levels, people, len(distinct)))]
 
 
-def tenth_highest(values: np.ndarray, people: np.ndarray) -> float:
-    """Of each person's highest value; the middle one where there are fewer than twenty people."""
+def highest_by_person(values: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The highest value of each person who has one, in rising order."""
     highest = np.full(people.max() + 1, -np.inf)
     np.maximum.at(highest, people, values.astype(float))
-    highest = np.sort(highest[highest > -np.inf])
+    return np.sort(highest[highest > -np.inf])
+
+
+def tenth_highest(values: np.ndarray, people: np.ndarray) -> float:
+    """Of each person's highest value; the middle one where there are fewer than twenty people."""
+    highest = highest_by_person(values, people)
     return float(highest[-min(MIN_PEOPLE, (len(highest) + 1) // 2)])

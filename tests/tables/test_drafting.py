@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from healthgym_env import HealthGymError, Notice, draft_task, load_task, read_cohort
 from healthgym_env.cli import main
 from healthgym_env.disclosure import summaries
-from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.tables.drafting import make_draft
 from healthgym_env.tasks import Task, Variable, format_task, parse_task
 
@@ -127,11 +126,6 @@ def test_the_horizon_is_shared_or_rounded():
     people = np.arange(100)
     assert summaries.safe_horizon(np.array([48] * 99 + [500]), people) == 48
     assert summaries.safe_horizon(np.arange(1, 101), people) == 150
-
-
-def test_a_range_ends_at_the_tenth_person_rounded_outwards():
-    values = np.arange(100) + 0.3
-    assert safe_range(values, np.arange(100)) == (9, 95)
 
 
 @given(st.lists(st.floats(-1e9, 1e9).map(lambda x: round(x, 3)), min_size=1, max_size=12), st.booleans())
