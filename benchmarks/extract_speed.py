@@ -1,6 +1,7 @@
-"""Time and peak memory of `healthgym extract` on a made-up MIMIC-III folder with a large CHARTEVENTS.
+"""Time and peak memory of `healthgym extract` on a made-up MIMIC-IV download: hosp/ and icu/, as .csv.gz.
 
-Every stay meets the cohorts' rules, and half of the rows are items that the extractor wants. Needs a Unix system.
+The large tables have all of their real columns. Every stay meets the cohorts' rules, and half of the chart's and
+laboratory's rows are items that the extractor wants. Needs a Unix system.
 """
 
 import argparse
@@ -14,43 +15,74 @@ from pathlib import Path
 
 import duckdb
 
-ROWS_A_STAY = 5_000
 STAYS_A_PART = 200
-WANTED = [220052, 220050, 220051, 220045, 220210, 220277, 220181, 220179, 220180, 225668]
+CHARTED = [220052, 220050, 220051, 220045, 220210, 220277, 220181, 225668, 223834, 226732]
+TESTED = [50971, 50983, 50912, 51265, 50885, 50813, 50820, 51222, 51301, 51006]
 START = "TIMESTAMP '2100-01-01'"
-SMALL_TABLES = {
-    "ICUSTAYS": f"""i SUBJECT_ID, i HADM_ID, i ICUSTAY_ID, 'metavision' DBSOURCE, 'MICU' FIRST_CAREUNIT, {START} INTIME,
-        {START} + INTERVAL 48 HOUR OUTTIME""",
-    "PATIENTS": "i SUBJECT_ID, 'F' GENDER, TIMESTAMP '2040-01-01' DOB",
-    "ADMISSIONS": "i HADM_ID, NULL DEATHTIME, 0 HOSPITAL_EXPIRE_FLAG",
-    "OUTPUTEVENTS": f'i ICUSTAY_ID, 226559 ITEMID, {START} CHARTTIME, 100 "VALUE"',
-    "LABEVENTS": f"i SUBJECT_ID, 50912 ITEMID, {START} CHARTTIME, 2.5 VALUENUM",
-    "INPUTEVENTS_MV": f"""i ICUSTAY_ID, 221906 ITEMID, {START} STARTTIME, {START} + INTERVAL 9 HOUR ENDTIME, 4 AMOUNT,
-        'mg' AMOUNTUOM, 0.1 RATE, 'mcg/kg/min' RATEUOM, 'FinishedRunning' STATUSDESCRIPTION""",
-    "PRESCRIPTIONS": f"i SUBJECT_ID, {START} STARTDATE, 'Vancomycin' DRUG, 'IV' ROUTE",
-    "MICROBIOLOGYEVENTS": f"i SUBJECT_ID, {START} CHARTDATE, {START} CHARTTIME",
+TIME = f"{START} + to_minutes((hash(i) % 2880)::INT)"
+IDS = "s subject_id, s hadm_id, s stay_id"
+# Each table's rows a stay, and its columns in terms of the row `i` and the stay `s`.
+TABLES = {
+    "icu/icustays": (
+        1,
+        f"{IDS}, 'Medical Intensive Care Unit (MICU)' first_careunit, {START} intime, intime + INTERVAL 2 DAY outtime",
+    ),
+    "hosp/patients": (1, "s subject_id, 'F' gender, 60 anchor_age, 2100 anchor_year"),
+    "hosp/admissions": (1, "s hadm_id, NULL deathtime, 0 hospital_expire_flag"),
+    "hosp/microbiologyevents": (17, f"s subject_id, {START} chartdate, {TIME} charttime"),
+    "hosp/prescriptions": (
+        130,
+        f"s subject_id, {TIME} starttime, if(i % 10 = 0, 'Vancomycin', 'Sodium Chloride 0.9%') drug, 'IV' route",
+    ),
+    "icu/outputevents": (
+        50,
+        f"""{IDS}, 17000 caregiver_id, {TIME} charttime, charttime storetime, 226559 itemid,
+        100 "value", 'ml' valueuom""",
+    ),
+    "icu/inputevents": (
+        100,
+        f"""{IDS}, 17000 caregiver_id, {TIME} starttime, starttime + INTERVAL 1 HOUR endtime, endtime storetime,
+        [221906, 225158, 225943, 220949][1 + i % 4] itemid, 50 amount, if(i % 4 = 0, 'mg', 'ml') amountuom,
+        if(i % 4 = 0, 0.1, 50) rate, if(i % 4 = 0, 'mcg/kg/min', 'mL/hour') rateuom, i orderid, i linkorderid,
+        '01-Drips' ordercategoryname, '02-Fluids (Crystalloids)' secondaryordercategoryname,
+        'Main order parameter' ordercomponenttypedescription, 'Continuous Med' ordercategorydescription,
+        80 patientweight, 250 totalamount, 'ml' totalamountuom, 0 isopenbag, 0 continueinnextdept,
+        'FinishedRunning' statusdescription, 50 originalamount, 50 originalrate""",
+    ),
+    "hosp/labevents": (
+        1200,
+        f"""i labevent_id, s subject_id, s hadm_id, i // 10 specimen_id,
+        coalesce({TESTED}[1 + i % {2 * len(TESTED)}], 52100 + i % 97) itemid, NULL order_provider_id, {TIME} charttime,
+        charttime storetime, (10 + hash(-i) % 70) / 10 "value", (10 + hash(-i) % 70) / 10 valuenum, 'mg/dL' valueuom,
+        1 ref_range_lower, 5 ref_range_upper, NULL flag, 'STAT' priority,
+        if(i % 9 = 0, 'Hemolysed, "slightly".', NULL) AS comments""",
+    ),
+    "icu/chartevents": (
+        3500,
+        f"""{IDS}, 17000 caregiver_id, {TIME} charttime, charttime storetime,
+        coalesce({CHARTED}[1 + i % {2 * len(CHARTED)}], 224000 + i % 97) itemid,
+        if(itemid = 226732, 'Nasal cannula', (40 + hash(-i) % 80)::TEXT) "value",
+        if(itemid = 226732, NULL, 40 + hash(-i) % 80) valuenum, 'mmHg' valueuom, 0 warning""",
+    ),
 }
-CHART = f"""i ROW_ID, i // {ROWS_A_STAY} SUBJECT_ID, SUBJECT_ID HADM_ID, SUBJECT_ID ICUSTAY_ID,
-    coalesce({WANTED}[1 + i % {2 * len(WANTED)}], 224000 + i % 97) ITEMID,
-    {START} + to_minutes((hash(i) % 2880)::INT) CHARTTIME, CHARTTIME STORETIME, 17000 CGID,
-    40 + hash(-i) % 80 "VALUE", 40 + hash(-i) % 80 VALUENUM, 'mmHg' VALUEUOM, 0 WARNING, 0 "ERROR", NULL RESULTSTATUS,
-    NULL STOPPED"""
+ROWS_A_STAY = sum(rows for rows, _ in TABLES.values())
 
 
 def generate(folder: Path, stays: int) -> None:
-    for name, columns in SMALL_TABLES.items():
-        duckdb.sql(f"SELECT {columns} FROM range({stays}) t(i)").write_csv(str(folder / f"{name}.csv"))
     part = folder / "part"
-    with gzip.open(folder / "CHARTEVENTS.csv.gz", "wb", compresslevel=1) as chart:
-        for first in range(0, stays, STAYS_A_PART):
-            rows = f"range({first * ROWS_A_STAY}, {min(first + STAYS_A_PART, stays) * ROWS_A_STAY})"
-            duckdb.sql(f"SELECT {CHART} FROM {rows} t(i)").write_csv(str(part), header=first == 0)
-            chart.write(part.read_bytes())
+    for name, (each, columns) in TABLES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with gzip.open(folder / f"{name}.csv.gz", "wb", compresslevel=1) as table:
+            for first in range(0, stays, STAYS_A_PART):
+                rows = f"range({first * each}, {min(first + STAYS_A_PART, stays) * each}) t(i)"
+                query = f"SELECT {columns} FROM (SELECT i, i // {each} AS s FROM {rows})"
+                duckdb.sql(query).write_csv(str(part), header=first == 0)
+                table.write(part.read_bytes())
     part.unlink()
 
 
 def measure(task: str, folder: Path) -> None:
-    command = ["extract", task, "--source", "mimic3", str(folder), "--out", str(folder / "cohort.parquet")]
+    command = ["extract", task, "--source", "mimic4", str(folder), "--out", str(folder / "cohort.parquet")]
     started = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "healthgym_env", *command])
     _, status, usage = os.wait4(process.pid, 0)
@@ -69,8 +101,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = args.folder or Path(temporary)
-        if not (folder / "CHARTEVENTS.csv.gz").exists():
-            folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / "icu" / "chartevents.csv.gz").exists():
             generate(folder, args.rows // ROWS_A_STAY)
         for task in args.tasks:
             measure(task, folder)

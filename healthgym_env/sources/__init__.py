@@ -6,7 +6,7 @@ from pathlib import Path
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
-from healthgym_env.sources import eicu, events, mimic3, mimic4
+from healthgym_env.sources import eicu, events, meds, mimic3, mimic4
 from healthgym_env.sources.cohorts import Extractor
 from healthgym_env.sources.database import open_database
 from healthgym_env.sources.selection import Attrition, Selection
@@ -15,7 +15,7 @@ from healthgym_env.tasks import load_task
 __all__ = ["COHORTS", "SOURCES", "Attrition", "Extraction", "extract"]
 
 COHORTS = {"hypotension": Extractor.hypotension, "sepsis": Extractor.sepsis}
-SOURCES: dict[str, events.Source] = {"mimic3": mimic3, "mimic4-meds": mimic4, "eicu": eicu}
+SOURCES: dict[str, events.Source] = {"mimic3": mimic3, "mimic4": mimic4, "mimic4-meds": meds, "eicu": eicu}
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """The rules of the two ICU cohorts, written once for all sources."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from healthgym_env.cohort import Cohort
+from healthgym_env.errors import notify
 from healthgym_env.filling import fill_gaps
 from healthgym_env.rewards.sofa import sofa
-from healthgym_env.sources import events
+from healthgym_env.sources import events, oxygen
 from healthgym_env.sources.database import Database
 from healthgym_env.sources.rows import Rows
 from healthgym_env.sources.selection import Selection
@@ -19,7 +20,7 @@ _HYPOTENSION_EVENTS = {
     "MAP": ("MeanBP",),
     "diastolic_bp": ("DiaBP",),
     "systolic_bp": ("SysBP",),
-    "urine": ("Urine",),
+    "urine": ("Urine", "TheatreUrine", "Irrigant"),
     "ALT": ("SGPT",),
     "AST": ("SGOT",),
     "PO2": ("PaO2",),
@@ -30,15 +31,7 @@ _HYPOTENSION_EVENTS = {
 }
 _SEPSIS_STATICS = {"Age": "age", "Gender": "female", "ReAd": "readmitted", "Died": "died"}
 
-# The rate of all vasopressors together, between one change and the next.
-_TOTAL_RATE = """
-    FROM (
-        SELECT stay, minute, lead(minute) OVER in_order AS until, round(sum(change) OVER in_order, 9) AS value
-        FROM (
-            SELECT stay, unnest([minute, until]) AS minute, unnest([value, -value]) AS change
-            FROM stream WHERE name = 'Vasopressor' AND value IS NOT NULL
-        ) WINDOW in_order AS (PARTITION BY stay ORDER BY minute)
-    ) WHERE value > 0 AND until > minute"""
+_VASOPRESSORS = "FROM stream WHERE name = 'Vasopressor' AND value IS NOT NULL"
 _BOLUSES = """
     SELECT stay, minute, minute + 1 / 64 AS until, value FROM stream
     WHERE name = 'BolusFluid' AND value >= 250 AND until - minute < 60"""
@@ -72,13 +65,15 @@ class Extractor:
             "fewer than 7 MAP readings of 65 or less in the first 48 hours",
         )
 
+        oxygen.estimate_fio2(self.db, HOUR)
         rows = Rows(self.db, self.task, HOUR)
         rows.add_readings(_HYPOTENSION_EVENTS)
         rows.add_doses("fluid_boluses", _BOLUSES, "value")
-        rows.add_doses("vasopressors", _TOTAL_RATE, "value * overlap")
-        values, lengths = rows.binned()
-        oxygen, levels = values[:, self.task.index["FiO2"]], self.task.variable("FiO2").levels
-        np.copyto(oxygen, levels[np.searchsorted(levels, oxygen, side="right") - 1], where=~np.isnan(oxygen))
+        rows.add_doses("vasopressors", _VASOPRESSORS, "value * overlap")
+        values, lengths = self._binned(rows, _HYPOTENSION_EVENTS)
+        fio2, levels = values[:, self.task.index["FiO2"]], self.task.variable("FiO2").levels
+        np.copyto(fio2, levels[np.searchsorted(levels, fio2, side="right") - 1], where=~np.isnan(fio2))
+        values[:, self.task.index["urine_m"]] = self._settle_urine(values[:, self.task.index["urine"]], lengths)
         return _within_ranges(self._cohort(values, lengths, "GCS_total"))
 
     def sepsis(self) -> Cohort:
@@ -92,23 +87,24 @@ class Extractor:
         require(f"closes - opens > {step}", "fewer than two steps in the ICU")
         self._read_treatments()
         readings = [v for v in self.task.declared if v.role == "observed" and not v.is_lagged]
-        sources = {v.name: (v.name,) for v in readings} | {"Output4H": ("Urine", "OtherUrine")}
+        sources = {v.name: (v.name,) for v in readings} | {"Output4H": ("Urine", "VoidedUrine", "Irrigant")}
         self._read(sources)
 
+        oxygen.estimate_fio2(self.db, step)
         rows = Rows(self.db, self.task, step)
         rows.add_readings(sources)
         rows.look_back([variable.name for variable in readings if variable.aggregate is None])
-        fluids = "FROM stream WHERE name IN ('BolusFluid', 'OtherFluid')"
-        rows.add_doses("Input4H", fluids, "value * overlap / (until - minute)")
-        rows.add_doses("MaxVaso", _TOTAL_RATE, "value")
-        values, lengths = rows.binned()
+        rows.add_doses("Input4H", "FROM stream WHERE name = 'Fluid'", "value * overlap / (until - minute)")
+        rows.add_doses("MaxVaso", _VASOPRESSORS, "value")
+        values, lengths = self._binned(rows, sources)
         for name, column in _SEPSIS_STATICS.items():
             values[:, self.task.index[name]] = np.repeat(self._of_stays(f"{column}::DOUBLE"), lengths)
         ventilated = values[:, self.task.index["Mech"]]
         ventilated[np.isnan(ventilated) & np.repeat(self._of_stays("ventilation_recorded"), lengths)] = 0
+        has_urine = self._settle_urine(values[:, self.task.index["Output4H"]], lengths)
 
         cohort = self._cohort(values, lengths, "GCS")
-        cohort = self.selection.keep(cohort, _peak(cohort, _observed_sofa(cohort)) >= 2, "peak SOFA below 2")
+        cohort = self.selection.keep(cohort, _peak(cohort, _observed_sofa(cohort, has_urine)) >= 2, "peak SOFA below 2")
         urine, intake = (_peak(cohort, cohort.column(name)) for name in ("Output4H", "Input4H"))
         plausible = (urine <= 12_000) & (intake <= 10_000)
         return _within_ranges(self.selection.keep(cohort, plausible, "over 12 L of urine or 10 L of fluid in one step"))
@@ -160,8 +156,23 @@ class Extractor:
                 self.selection.require(condition, otherwise)
 
     def _read(self, sources: Mapping[str, tuple[str, ...]]) -> None:
-        self.source.readings(self.db, {*events.GCS_PARTS, *(name for names in sources.values() for name in names)})
+        self.source.readings(self.db, {*events.GCS_PARTS, *oxygen.EVENTS}.union(*sources.values()))
         events.total_gcs(self.db)
+        oxygen.mark_ventilation(self.db)
+
+    def _binned(self, rows: Rows, readings: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """A source that codes a variable in a way that we do not know must not pass for a healthy cohort."""
+        values, lengths = rows.binned()
+        if absent := [name for name in readings if np.isnan(values[:, self.task.index[name]]).all()]:
+            notify(f"{self.db.folder}: no stay has a reading of {', '.join(absent)}, so each holds a constant.")
+        return values, lengths
+
+    def _settle_urine(self, urine: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """An amount is never carried forward: set it to 0 where none was charted, in place. Returns where some was."""
+        is_charted = ~np.isnan(urine)
+        urine[~is_charted & np.repeat(self._of_stays("urine_recorded"), lengths)] = 0
+        np.maximum(urine, 0, out=urine)  # more irrigant can run in than has yet come out
+        return is_charted
 
     def _cohort(self, values: np.ndarray, lengths: np.ndarray, gcs: str) -> Cohort:
         task, dosed = self.task, np.repeat(self._of_stays("dosed"), lengths)
@@ -179,10 +190,11 @@ def _peak(cohort: Cohort, column: np.ndarray) -> np.ndarray:
     return np.maximum.reduceat(column, cohort.starts)
 
 
-def _observed_sofa(cohort: Cohort) -> np.ndarray:
-    """SOFA from readings alone: the default PaO2, divided by a real FiO2, must not count as failing lungs."""
+def _observed_sofa(cohort: Cohort, has_urine: np.ndarray) -> np.ndarray:
+    """SOFA from readings alone: neither the default PaO2 nor a step without an entry for urine is a failing organ."""
     row = {variable.name: cohort.column(variable.name) for variable in cohort.task.declared}
     row["PaO2"] = np.where(cohort.measured("PaO2"), row["PaO2"], np.inf)
+    row["Output4H"] = np.where(has_urine, row["Output4H"], np.inf)
     return sofa(row, row["MaxVaso"])
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import duckdb
+import numpy as np
+import pyarrow as pa
 
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
@@ -28,8 +30,8 @@ class Database:
         self.sql, self.folder = connection.execute, folder
         self.files: set[Path] = set()  # that were read
         self._connection = connection
-        # MIMIC-IV keeps its tables one level down, in hosp/ and icu/.
-        self._levels = [sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in ("*", "*/*")]
+        # MIMIC-IV keeps its tables in hosp/ and icu/, and unpacking its archive adds a folder.
+        self._levels = [sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in ("*", "*/*", "*/*/*")]
 
     def find(self, table: str) -> Path | None:
         """A table's file, in either letter case."""
@@ -74,6 +76,9 @@ class Database:
         pairs = [(item, event) for event, listed in items.items() for item in listed]
         columns = [list(column) for column in zip(*pairs, strict=True)]
         self.sql(f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(?) AS item, unnest(?) AS name", columns)
+
+    def view(self, name: str, columns: dict[str, np.ndarray]) -> None:
+        self._connection.register(name, pa.table(columns))
 
     def count(self, rows: str) -> int:
         return self.sql(f"SELECT count(*) FROM {rows}").fetchall()[0][0]

@@ -2,18 +2,21 @@
 
 from collections.abc import Collection
 
-from healthgym_env.sources import events
+from healthgym_env.sources import doses, events, oxygen
 from healthgym_env.sources.database import Database, read_items
 
 ITEMS = read_items("eicu")
 _STAY = "stay|patientunitstayid BIGINT"
-# The long tables' columns for the time, the label and the value.
-_LABELLED = {
-    "respiratorycharting": ("respchartoffset", "respchartvaluelabel", "respchartvalue"),
-    "lab": ("labresultoffset", "labname", "labresult"),
-    "nursecharting": ("nursingchartoffset", "nursingchartcelltypevalname", "nursingchartvalue"),
-}
+_MONITORED = ("MeanBP", "SysBP", "DiaBP", "HR", "RR", "SpO2")
 _CALCIUM_MG_PER_MMOL = 4.008  # mg/dL in one mmol/L
+# The value of a row of a long table, from its `name`, `label` and `text`.
+_READING = f"""try_cast(rtrim(text, '% ') AS DOUBLE) AS number, CASE
+    WHEN name = 'Device' THEN {oxygen.device("text")}
+    WHEN name = 'Mech' THEN 1
+    WHEN name = 'IonisedCa' AND number > 2 THEN number / {_CALCIUM_MG_PER_MMOL}
+    WHEN label = 'base deficit' THEN -number
+    ELSE number
+END AS value"""
 
 
 def stays(db: Database) -> None:
@@ -28,7 +31,8 @@ def stays(db: Database) -> None:
             CASE gender WHEN 'Female' THEN 1 WHEN 'Male' THEN 0 END AS female, unitvisitnumber > 1 AS readmitted,
             CASE hospitaldischargestatus WHEN 'Expired' THEN 1 WHEN 'Alive' THEN 0 END AS died,
             unitdischargeoffset AS minutes, unitvisitnumber = 1 AS first_of_admission, unittype = 'MICU' AS medical,
-            false AS carevue, false AS infusions_recorded, false AS fluids_recorded, false AS ventilation_recorded
+            false AS carevue, false AS infusions_recorded, false AS fluids_recorded, false AS urine_recorded,
+            false AS ventilation_recorded
         FROM patient
     """)
 
@@ -42,7 +46,7 @@ def infections(db: Database) -> None:
             events.add_marks(
                 db,
                 f"""SELECT *, 'Antibiotic' AS name FROM medication WHERE drugordercancelled IS DISTINCT FROM 'Yes'
-                AND {events.matches("drugname", events.DRUGS["antibiotics"])}""",
+                AND {doses.is_antibiotic("drugname")}""",
             )
     if db.find("microlab"):
         with db.table("microlab", f"{_STAY}, minute|culturetakenoffset DOUBLE"):
@@ -66,8 +70,7 @@ def treatments(db: Database) -> None:
 
 
 def readings(db: Database, names: Collection[str]) -> None:
-    urine = events.named_by("text", ITEMS["output"])
-    events.add_readings(db, f"SELECT *, {urine} AS name FROM flows WHERE text LIKE '%|Output (ml)|%' AND name NOTNULL")
+    _urine(db)
     with db.table("physicalexam", f"{_STAY}, minute|physicalexamoffset DOUBLE, text|physicalexampath TEXT"):
         events.add_readings(
             db,
@@ -75,14 +78,14 @@ def readings(db: Database, names: Collection[str]) -> None:
                 try_cast(split_part(text, '/', -1) AS DOUBLE) AS value
             FROM physicalexam WHERE name IS NOT NULL""",
         )
-    _labelled(db, "respiratorycharting", names)
+    _respiratory_chart(db, names)
     _wide(db, "vitalaperiodic", names)
     if db.find("yaib_hourly") and not db.find("lab"):
         _hourly_stand_in(db, names)
     else:
         _wide(db, "vitalperiodic", names)
-        _labelled(db, "lab", names)
-        _labelled(db, "nursecharting", names)
+        _laboratory(db, names)
+        _nurses_chart(db, names)
 
 
 def _vasopressors(db: Database) -> None:
@@ -93,17 +96,17 @@ def _vasopressors(db: Database) -> None:
             SELECT stay, minute, {drug} AS drug, try_cast(drugrate AS DOUBLE) AS rate,
                 regexp_extract(text, '\(([^()]*)\)\s*$', 1) AS unit
             FROM infusiondrug SEMI JOIN stays USING (stay) WHERE drug IS NOT NULL"""
-        db.sql(f"CREATE TABLE rates AS {events.with_equivalents(rates)}")
+        db.sql(f"CREATE TABLE rates AS {doses.with_equivalents(rates)}")
     # Some hospitals chart a pump's mL/h beside the dose. Such a row says nothing new.
     informative = """
         SELECT stay, minute, drug, rate, unit FROM rates r WHERE equivalent > 0 OR NOT EXISTS (
             FROM rates d WHERE d.stay = r.stay AND d.drug = r.drug AND d.equivalent > 0
                 AND abs(d.minute - r.minute) <= if(r.equivalent IS NULL, 60, 0)
         )"""
-    events.add_vasopressors(db, events.held(informative))
+    doses.add_vasopressors(db, doses.held(informative))
     # A vasopressor that is only mentioned could have run at any time.
     _load_treatment(db)
-    events.add_vasopressors(
+    doses.add_vasopressors(
         db,
         f"""SELECT stay, 0 AS minute, minutes AS until, '' AS drug, NULL::DOUBLE AS rate, '' AS unit FROM stays
         WHERE stay NOT IN (SELECT stay FROM rates WHERE equivalent > 0) AND stay IN (
@@ -124,27 +127,64 @@ def _fluids(db: Database) -> None:
             SELECT stay FROM intake WHERE name <> 'Medicine' AND text NOT LIKE '%|Blood Products%'
         );
     """)
-    events.add_charted_fluids(
+    doses.add_charted_fluids(
         db,
-        """SELECT i.stay, minute, if(text ILIKE '%bolus%', minute, coalesce(earlier, 0)) AS since, name, value
+        f"""SELECT i.stay, minute, if(text ILIKE '%bolus%', minute, coalesce(earlier, 0)) AS since, value,
+            if(i.name = 'Medicine', 'OtherFluid', i.name) AS name,
+            coalesce({events.named_by("text", ITEMS["tonicity"])}::DOUBLE, 1) AS tonicity
         FROM intake i ASOF LEFT JOIN (SELECT DISTINCT stay, minute AS earlier FROM intake) e
-            ON i.stay = e.stay AND minute > earlier
-        WHERE name <> 'Medicine'""",
+            ON i.stay = e.stay AND minute > earlier""",
     )
 
 
-def _labelled(db: Database, table: str, names: Collection[str]) -> None:
-    time, label, value = _LABELLED[table]
-    db.lookup("items", events.wanted(ITEMS[table], names))
-    with db.table(table, f"{_STAY}, minute|{time} DOUBLE, {label} TEXT, {value} TEXT"):
+def _urine(db: Database) -> None:
+    db.sql(f"""
+        CREATE TABLE urine AS SELECT stay, minute, value, {events.named_by("text", ITEMS["output"])} AS name FROM flows
+        WHERE text LIKE '%|Output (ml)|%' AND name IS NOT NULL
+    """)
+    events.add_readings(db, "FROM urine")
+    _mark_hospitals(db, "urine_recorded", "urine")
+
+
+def _respiratory_chart(db: Database, names: Collection[str]) -> None:
+    table = "respiratorycharting"
+    with db.table(table, f"{_STAY}, minute|respchartoffset DOUBLE, respchartvaluelabel TEXT, text|respchartvalue TEXT"):
+        events.add_readings(db, _labelled(db, table, "respchartvaluelabel", names))
+        _mark_hospitals(db, "ventilation_recorded", table)
+
+
+def _laboratory(db: Database, names: Collection[str]) -> None:
+    """A result that was revised is listed once for each version."""
+    columns = "minute|labresultoffset DOUBLE, labname TEXT, text|labresult TEXT, labresultrevisedoffset? DOUBLE"
+    with db.table("lab", f"{_STAY}, {columns}"):
         events.add_readings(
             db,
-            f"""SELECT stay, minute, name,
-                try_cast(rtrim({value}, '% ') AS DOUBLE) / if(name = 'IonisedCa', {_CALCIUM_MG_PER_MMOL}, 1) AS value
-            FROM {table} JOIN items ON item = lower({label})""",
+            f"""FROM ({_labelled(db, "lab", "labname", names)}) WHERE value IS NOT NULL
+            QUALIFY rank() OVER (PARTITION BY stay, minute, label ORDER BY labresultrevisedoffset DESC) = 1""",
         )
-        if table == "respiratorycharting":
-            _mark_hospitals(db, "ventilation_recorded", table)
+
+
+def _nurses_chart(db: Database, names: Collection[str]) -> None:
+    """Nurses copy vital signs from the monitor, so theirs are used only in hours for which it gave none."""
+    columns = """minute|nursingchartoffset DOUBLE, heading|nursingchartcelltypevallabel? TEXT,
+        entry|nursingchartcelltypevalname TEXT, text|nursingchartvalue TEXT"""
+    with db.table("nursecharting", f"{_STAY}, {columns}"):
+        charted = _labelled(db, "nursecharting", "if(entry = 'Value', heading, entry)", names)
+        events.add_readings(
+            db,
+            f"""SELECT stay, minute, value, -- one entry, "O2 L/%", holds flows and percentages
+                if(name = 'Flow' AND value > 20, 'FiO2', name) AS name
+            FROM (SELECT *, floor(minute / 60) AS hour FROM ({charted}))
+            ANTI JOIN (SELECT DISTINCT stay, name, floor(minute / 60) AS hour FROM stream WHERE name IN {_MONITORED})
+                USING (stay, name, hour)""",
+        )
+
+
+def _labelled(db: Database, table: str, label: str, names: Collection[str]) -> str:
+    """A query for a long table's wanted rows, with their `name` and `value`. `label` is SQL."""
+    db.lookup("items", events.wanted(ITEMS[table], names))
+    return f"""SELECT *, {_READING} FROM (SELECT *, lower({label}) AS label FROM {table} SEMI JOIN stays USING (stay))
+        JOIN items ON item = label"""
 
 
 def _wide(db: Database, table: str, names: Collection[str]) -> None:

@@ -2,11 +2,20 @@
 
 from collections.abc import Collection
 
-from healthgym_env.sources import events
+from healthgym_env.sources import events, oxygen
 from healthgym_env.sources.database import Database, read_items
+from healthgym_env.sources.doses import DRUGS, is_antibiotic
 
 ITEMS = read_items("mimic")
 ICUSTAYS = "subject_id BIGINT, hadm_id BIGINT, first_careunit TEXT, intime TIMESTAMP, outtime TIMESTAMP"
+INPUT_ITEMS = "SELECT item FROM drugs UNION SELECT item FROM fluids"
+MILLILITRES = "amount * CASE lower(amountuom) WHEN 'l' THEN 1000 WHEN 'ul' THEN 0.001 ELSE 1 END"
+# A reading's value, from its `name`, its `valuenum` and its `text`.
+READING = f"""CASE name
+    WHEN 'Device' THEN {oxygen.device("text")}
+    WHEN 'Mech' THEN if(text = 'Other/Remarks' OR (text IS NULL AND valuenum IS NULL), NULL, 1)
+    ELSE valuenum
+END"""
 
 _SEPSIS_CODES = "^(038|99591|99592|78552|a40|a41|r652)"  # ICD-9 and ICD-10
 
@@ -23,16 +32,15 @@ def make_stays(db: Database, age: str, carevue: str) -> None:
             minutes_between(intime, if(deathtime < outtime, deathtime, outtime)) AS minutes,
             row_number() OVER (PARTITION BY hadm_id ORDER BY intime) = 1 AS first_of_admission,
             first_careunit IN ('MICU', 'Medical Intensive Care Unit (MICU)') AS medical, {carevue} AS carevue,
-            true AS infusions_recorded, true AS fluids_recorded, true AS ventilation_recorded
+            true AS infusions_recorded, true AS fluids_recorded, true AS urine_recorded, true AS ventilation_recorded
         FROM icustays LEFT JOIN patients USING (subject_id) LEFT JOIN admissions USING (hadm_id)
     """)
 
 
 def infections(db: Database) -> None:
     with db.table("prescriptions", "subject_id BIGINT, starttime|startdate TIMESTAMP, drug TEXT, route TEXT"):
-        is_antibiotic = events.matches("drug", events.DRUGS["antibiotics"])
-        is_local = events.matches("coalesce(route, '')", events.DRUGS["local_routes"])
-        _mark(db, "Antibiotic", "starttime", f"prescriptions WHERE {is_antibiotic} AND NOT {is_local}")
+        is_local = events.matches("coalesce(route, '')", DRUGS["local_routes"])
+        _mark(db, "Antibiotic", "starttime", f"prescriptions WHERE {is_antibiotic('drug')} AND NOT {is_local}")
     with db.table("microbiologyevents", "subject_id BIGINT, chartdate TIMESTAMP, charttime TIMESTAMP"):
         _mark(db, "Culture", "coalesce(charttime, chartdate)", "microbiologyevents")
 
@@ -45,6 +53,17 @@ def diagnoses(db: Database) -> None:
             f"""SELECT stay, 0 AS minute, 'SepsisDiagnosis' AS name FROM diagnoses_icd JOIN stays USING (hadm_id)
             WHERE {events.matches("icd_code", _SEPSIS_CODES)}""",
         )
+
+
+def input_items(db: Database) -> None:
+    """Make the tables `drugs` (item, name) and `fluids` (item, name, tonicity)."""
+    db.lookup("drugs", ITEMS["vasopressors"])
+    db.lookup("kinds", ITEMS["fluids"])
+    db.lookup("tonicities", ITEMS["tonicity"])
+    db.sql("""
+        CREATE TABLE fluids AS
+        SELECT item, k.name, coalesce(t.name::DOUBLE, 1) AS tonicity FROM kinds k LEFT JOIN tonicities t USING (item)
+    """)
 
 
 def reading_items(names: Collection[str]) -> dict[str, dict[str, list]]:

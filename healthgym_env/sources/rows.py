@@ -24,9 +24,8 @@ class Rows:
         listed = []
         for name, sources in events.items():
             variable = self._task.variable(name)
-            low, high = variable.bounds
-            # Too high a sum is for the cohort's rules to judge.
-            high = np.inf if variable.aggregate == "sum" else high
+            # The parts of a sum may be corrections, so only the whole can be judged.
+            low, high = (-np.inf, np.inf) if variable.aggregate == "sum" else variable.bounds
             listed += [(source, self._task.index[name], float(low), float(high)) for source in sources]
         self._db.sql("CREATE TABLE variables (name TEXT, place SMALLINT, low DOUBLE, high DOUBLE)")
         self._db.sql(f"INSERT INTO variables VALUES {', '.join(['(?, ?, ?, ?)'] * len(listed))}", sum(listed, ()))

@@ -7,6 +7,16 @@ from healthgym_env.sources import extract
 
 ADMITTED = pd.Timestamp("2100-01-01 10:00")
 _TIMES = {"intime", "outtime", "deathtime", "charttime", "chartdate", "starttime", "endtime", "startdate", "time"}
+_BESIDE_MEDS = {
+    "icustays": [
+        "subject_id hadm_id stay_id first_careunit intime outtime",
+        (1, 10, 100, "Medical Intensive Care Unit (MICU)", 0, 1830),
+    ],
+    "patients": ["subject_id gender anchor_age anchor_year", (1, "M", 57, 2097)],
+    "admissions": ["hadm_id deathtime hospital_expire_flag", (10, None, 0)],
+    "prescriptions": ["subject_id starttime drug route", (1, 120, "CefePIME", "IV")],
+    "microbiologyevents": ["subject_id chartdate charttime", (1, -600, 60)],
+}
 
 
 class Folder:
@@ -23,6 +33,12 @@ class Folder:
         """Change the table's first row."""
         header, rows = self.tables[table]
         rows[0] = tuple((dict(zip(header, rows[0], strict=True)) | cells).values())
+
+    def widen(self, table, *columns):
+        """Add columns, empty in the rows so far."""
+        header, rows = self.tables[table]
+        header += columns
+        rows[:] = [(*row, *[None] * len(columns)) for row in rows]
 
     def write(self, ending=".csv", case=str.lower):
         self.path.mkdir(exist_ok=True, parents=True)
@@ -69,20 +85,26 @@ def mimic3(tmp_path):
 
 @pytest.fixture
 def mimic4(tmp_path):
-    """The same stay in MEDS form."""
+    """The same stay in MIMIC-IV."""
     return Folder(
         tmp_path / "mimic4",
-        "mimic4-meds",
-        icustays=[
-            "subject_id hadm_id stay_id first_careunit intime outtime",
-            (1, 10, 100, "Medical Intensive Care Unit (MICU)", 0, 1830),
+        "mimic4",
+        chartevents=[
+            "stay_id itemid charttime value valuenum",
+            *((100, 220052, 60 * hour, "60", 60) for hour in range(7)),
         ],
-        patients=["subject_id gender anchor_age anchor_year", (1, "M", 57, 2097)],
-        admissions=["hadm_id deathtime hospital_expire_flag", (10, None, 0)],
-        events=["subject_id time code numeric_value", *((1, 60 * hour, "LAB//220052//mmHg", 60) for hour in range(7))],
-        prescriptions=["subject_id starttime drug route", (1, 120, "CefePIME", "IV")],
-        microbiologyevents=["subject_id chartdate charttime", (1, -600, 60)],
+        outputevents=["stay_id itemid charttime value"],
+        labevents=["subject_id itemid charttime value valuenum"],
+        inputevents=["stay_id itemid starttime endtime amount amountuom rate rateuom statusdescription"],
+        **_BESIDE_MEDS,
     )
+
+
+@pytest.fixture
+def meds(tmp_path):
+    """The same stay in MEDS form."""
+    events = ["subject_id time code numeric_value", *((1, 60 * hour, "LAB//220052//mmHg", 60) for hour in range(7))]
+    return Folder(tmp_path / "meds", "mimic4-meds", events=events, **_BESIDE_MEDS)
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from healthgym_env.cli import main
 from healthgym_env.sources import extract
 from healthgym_env.sources.database import open_database
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*no stay has a reading")
+
 
 @pytest.mark.parametrize(("ending", "case"), [(".csv.gz", str.upper), (".parquet", str.upper), (".CSV", str.lower)])
 def test_every_format_and_case_gives_the_same(mimic3, ending, case):

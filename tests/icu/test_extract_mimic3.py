@@ -1,10 +1,16 @@
 """MIMIC-III by hand, and with it the rules that all sources share."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from pytest import approx
 
-from healthgym_env import HealthGymError
+from healthgym_env import HealthGymError, read_cohort
+from healthgym_env.rewards.sofa import sofa
+from healthgym_env.tables.writing import write_cohorts
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*no stay has a reading")
 
 
 def order(item, start, end, rate=None, unit=None, amount=1, amount_unit="ml", status="FinishedRunning"):
@@ -71,7 +77,7 @@ def test_readings_are_binned_and_never_filled_from_the_future(mimic3):
         "FiO2": [0.2, 0.3, 0.7, 0.7],
         "GCS_total": [15, 10, 10],
         "GCS_total_m": [0, 1, 0],
-        "urine": [80, 45, 45],
+        "urine": [0, 45, 0],
         "urine_m": [0, 1, 0],
     }
     assert {name: cohort.column(name)[: len(values)].tolist() for name, values in expected.items()} == expected
@@ -119,6 +125,7 @@ def test_carevue_rates_hold_and_volumes_cover_the_time_since_the_last(mimic3):
         (100, 30047, 240, None, None, 8, "mcgmin", 2, None),  # a last entry runs for an hour
         (100, 30018, 70, 500, "ml", None, None, 3, None),
         (100, 30018, 310, 400, "ml", None, None, 3, None),  # a drip, over four hours
+        (100, 30066, 310, 40, "ml", None, None, 3, None),  # its carrier, under the same order
     )
     cohort = mimic3.extract("hypotension", relaxed=True).cohort
     assert cohort.column("vasopressors")[:6] == approx([3, 6, 6, 0, 6, 0])
@@ -137,20 +144,20 @@ def test_sepsis_rows(septic):
     septic.add(
         "inputevents_mv",
         order(225158, 120, 360, amount=1000),
-        order(225823, -60, 60, amount=200),  # half of it ran before the stay
+        order(225823, -60, 60, amount=200),  # half of it ran before the stay, and it counts by half
         order(221906, 200, 300, 0.1, "mcg/kg/min"),
-        order(221906, 300, 480, 0.2, "mcg/kg/min"),  # replaces the one before
-        order(222315, 400, 500, 2.4, "units/hour"),  # adds 0.2
+        order(221906, 300, 480, 0.25, "mcg/kg/min"),  # replaces the one before
+        order(222315, 400, 500, 2.4, "units/hour"),  # worth 0.2, and not added
     )
-    septic.add("chartevents", (100, 223761, 10, 98.6, 0), (100, 223762, 20, 38, 0), (100, 223849, 250, None, 0))
+    septic.add("chartevents", (100, 223761, 10, 98.6, 0), (100, 223762, 20, 38, 0), (100, 223849, 250, 11, 0))
     septic.add("labevents", (1, 50912, -300, 3), (1, 50912, -100, 2.5), (1, 51265, -100, 400), (1, 50885, -1500, 9))
     septic.add("outputevents", (100, 226559, 100, 200), (100, 226560, 200, 100), (100, 226559, 500, 50))
     cohort = septic.extract("sepsis").cohort
     expected = {
-        "Input4H": [600, 500, 0],
-        "InputTotal": [600, 1100, 1100],
-        "MaxVaso": [0.1, 0.4, 0.2, 0],
-        "Output4H": [300, 300, 50],
+        "Input4H": [550, 500, 0],
+        "InputTotal": [550, 1050, 1050],
+        "MaxVaso": [0.1, 0.25, 0.2, 0],
+        "Output4H": [300, 0, 50],
         "OutputTotal": [300, 300, 350],
         "Temp": [37.5],
         "Mech": [0, 1, 0],
@@ -161,6 +168,97 @@ def test_sepsis_rows(septic):
     }
     assert {name: cohort.column(name)[: len(values)].tolist() for name, values in expected.items()} == expected
     assert cohort.lengths.tolist() == [8]
+
+
+@pytest.mark.parametrize(
+    ("item", "amount", "unit", "worth"),
+    [
+        (225943, 100, "ml", 100),  # what a drug is dissolved in
+        (226089, 100, "ml", 100),  # a piggyback
+        (225159, 100, "ml", 50),  # 0.45% saline
+        (225823, 100, "ml", 50),  # the same in dextrose
+        (225161, 100, "ml", 300),  # 3% saline
+        (228341, 30, "ml", 240),  # 23.4% saline
+        (220862, 100, "ml", 500),  # 25% albumin
+        (220864, 100, "ml", 100),  # 5% albumin
+        (220995, 50, "mEq", 333),  # 8.4% bicarbonate, of which 1 mEq is 1 mL
+        (227533, 50, "ml", 333),
+        (227531, 20, "grams", 55),  # mannitol
+        (220970, 3500, "ml", 3500),  # too much plasma for a bolus
+        (220949, 100, "ml", 0),  # plain dextrose
+    ],
+)
+def test_sepsis_fluids_count_for_their_worth_in_normal_saline(septic, item, amount, unit, worth):
+    septic.add("inputevents_mv", order(item, 10, 20, amount=amount, amount_unit=unit))
+    assert septic.column("sepsis", "Input4H")[0] == approx(worth)
+
+
+def test_carevue_fluids_are_corrected_for_tonicity_in_sepsis_alone(septic):
+    septic.set("icustays", dbsource="carevue")
+    given = {30009: 300, 30176: 400, 30161: 100, 30066: 20}  # 25% albumin, 0.25% and 0.3% saline, a carrier
+    septic.add("inputevents_cv", *((100, item, 70, ml, "ml", None, None, item, None) for item, ml in given.items()))
+    assert septic.column("sepsis", "Input4H")[0] == approx(1500 + 100 + 30 + 20)
+    assert septic.column("hypotension", "fluid_boluses", relaxed=True)[:2] == [0, 300]
+
+
+@pytest.mark.parametrize(("task", "name", "step"), [("sepsis", "Output4H", 240), ("hypotension", "urine", 60)])
+def test_urine_is_net_of_irrigant_and_never_carried_forward_even_through_a_file(septic, tmp_path, task, name, step):
+    charted = [
+        *((1, 226559, 200), (1, 226559, -50)),  # a negative volume is an error
+        *((3, 227488, 3000), (3, 227489, 3300), (3, 226559, 20)),
+        *((4, 227488, 3000), (4, 226559, 20)),  # not yet out again
+        (5, 226559, 0),
+    ]
+    septic.add("outputevents", *((100, item, number * step, ml) for number, item, ml in charted))
+    write_cohorts([septic.extract(task).cohort], tmp_path / "cohort.csv")
+    assert read_cohort(tmp_path / "cohort.csv", task).column(name)[:7].tolist() == [0, 200, 0, 320, 0, 0, 0]
+
+
+def test_an_anuric_patient_scores_as_one(septic):
+    septic.add("outputevents", (100, 226559, 10, 400))
+    cohort = septic.extract("sepsis").cohort
+    row = {variable.name: cohort.column(variable.name) for variable in cohort.task.declared}
+    assert np.diff(sofa(row, row["MaxVaso"]))[:2].tolist() == [4, 0]
+
+
+def test_each_cohort_counts_its_own_source_s_kinds_of_urine(septic):
+    septic.add("outputevents", (100, 226559, 5, 1), (100, 226560, 5, 20), (100, 226627, 5, 300))  # Foley, void, theatre
+    assert (septic.column("sepsis", "Output4H")[0], septic.column("hypotension", "urine")[0]) == (21, 301)
+
+
+def test_the_documented_departures_from_the_hypotension_authors(mimic3):
+    mimic3.add("chartevents", (100, 220052, -30, 40, 0))
+    mimic3.add("outputevents", (100, 226559, -30, 500), (100, 226559, 70, 0))
+    mimic3.add(
+        "inputevents_mv",
+        order(225158, -30, -20, amount=500),
+        order(225158, 70, 80, amount=500, status="Rewritten"),
+        *[order(225158, 130, 140, amount=500)] * 2,
+    )
+    cohort = mimic3.extract("hypotension").cohort
+    expected = {"MAP": [60, 60, 60], "urine": [0, 0, 0], "urine_m": [0, 1, 0], "fluid_boluses": [0, 0, 1000]}
+    assert {name: cohort.column(name)[:3].tolist() for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("drug", "counts"),
+    [
+        ("Septra DS", True),
+        ("Chloramphenicol", True),
+        ("Clindamycin 1% Gel", False),
+        ("Meropenem Desensitization", False),
+    ],
+)
+def test_antibiotics_are_known_by_brand_but_not_in_local_forms(septic, drug, counts):
+    septic.set("prescriptions", drug=drug)
+    with nullcontext() if counts else pytest.raises(HealthGymError, match="-1  no antibiotic"):
+        assert len(septic.extract("sepsis").cohort) == 1
+
+
+def test_finger_sticks_count_as_glucose(septic):
+    septic.add("chartevents", (100, 225664, 10, 200, 0))
+    septic.add("labevents", (1, 50931, 20, 100))
+    assert septic.column("sepsis", "Glucose")[0] == 150
 
 
 def test_the_sepsis_window_runs_from_a_day_before_onset_to_two_days_after(septic):
@@ -189,7 +287,7 @@ def test_infection_is_suspected_where_an_antibiotic_is_close_to_a_culture(
     assert len(septic.extract("sepsis", relaxed=not suspected).cohort) == 1
 
 
-def test_a_default_pao2_does_not_count_towards_the_sofa_rule(mimic3):
+def test_a_default_pao2_and_uncharted_urine_do_not_count_towards_the_sofa_rule(mimic3):
     mimic3.tables["chartevents"][1][:] = [(100, 220052, 0, 80, 0), (100, 223835, 0, 100, 0)]
     with pytest.raises(HealthGymError, match="-1  peak SOFA below 2"):
         mimic3.extract("sepsis")

@@ -1,63 +1,162 @@
-"""MIMIC-IV in MEDS form, by hand. Rewritten orders are not in MIMIC-IV."""
+"""MIMIC-IV as it is downloaded: by hand, and against the same events in MEDS form."""
+
+import shutil
 
 import numpy as np
 import pandas as pd
+import pytest
 from pytest import approx
+from scipy.optimize import linear_sum_assignment
 
+from healthgym_env import HealthGymError, read_cohort
+from healthgym_env.cli import main
 from healthgym_env.sources import extract
+from healthgym_env.sources.mimic import ITEMS
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*no stay has a reading")
+
+# The columns of mimic-code's schema.
+LAYOUT = {
+    "icu/chartevents": "subject_id hadm_id stay_id charttime storetime itemid value valuenum valueuom warning",
+    "icu/outputevents": "subject_id hadm_id stay_id charttime storetime itemid value valueuom",
+    "hosp/labevents": """labevent_id subject_id hadm_id specimen_id itemid charttime storetime value valuenum valueuom
+        ref_range_lower ref_range_upper flag priority comments""",
+    "icu/inputevents": """subject_id hadm_id stay_id starttime endtime storetime itemid amount amountuom rate rateuom
+        orderid linkorderid ordercategoryname secondaryordercategoryname ordercomponenttypedescription
+        ordercategorydescription patientweight totalamount totalamountuom isopenbag continueinnextdept
+        statusdescription originalamount originalrate""",
+}
 
 
-def infusion(item, start, end, rate, amount):
-    return (1, start, f"INFUSION_START//{item}", rate), (1, end, f"INFUSION_END//{item}", amount)
+def as_downloaded(folder):
+    for path in list(folder.iterdir()):
+        module = folder / ("icu" if path.name.startswith(("icu", "chart", "input", "output")) else "hosp")
+        module.mkdir(exist_ok=True)
+        path.rename(module / path.name)
 
 
-def test_vasopressors_run_from_each_start_to_the_next_end(mimic4):
+@pytest.mark.parametrize("ending", [".csv", ".csv.gz"])
+@pytest.mark.parametrize("named", ["mimic-iv-3.1", "."])
+def test_the_command_reads_a_download(mimic4, tmp_path, ending, named):
+    mimic4.path /= "mimic-iv-3.1"
+    mimic4.add("labevents", (1, 51265, 30, "___", 90), (1, 50912, 30, 'Hemolysed, "see\nnote"', None))
+    mimic4.add("outputevents", (100, 226559, 100, 200))
     mimic4.add(
-        "events",
-        *infusion(221906, 45, 90, 0.1, 0.36),
-        *infusion(221906, 90, 135, 0.2, 0.72),
-        *infusion(222315, 240, 270, 2.4, 1.2),  # U/h
-        *infusion(221749, 300, 320, 1, 1.6),
+        "inputevents",
+        (100, 221906, 200, 300, 1, "mg", 0.1, "mcg/kg/min", "ChangeDose/Rate"),
+        (100, 229617, 500, 560, 1, "mg", 0.3, "mcg/kg/min", "FinishedRunning"),
+        (100, 225158, 120, 360, 1000, "mL", 250, "mL/hour", "FinishedRunning"),
     )
-    cohort = mimic4.extract("hypotension").cohort
-    assert cohort.column("vasopressors")[:7] == approx([1.5, 9, 3, 0, 6, 9, 0])
-    assert cohort.lengths.tolist() == [31]
+    as_downloaded(mimic4.write(ending))
+    out = tmp_path / "sepsis.parquet"
+    assert main(["extract", "sepsis", "--source", "mimic4", str(mimic4.path.parent / named), "--out", str(out)]) == 0
+    expected = {
+        "MaxVaso": [0.1, 0.1, 0.3],
+        "Input4H": [500, 500, 0],
+        "Output4H": [200, 0, 0],
+        "PlateletsCount": [90] * 3,
+        "Age": [60] * 3,
+    }
+    cohort = read_cohort(out, "sepsis")
+    assert {name: cohort.column(name)[:3].tolist() for name in expected} == expected
 
 
-def test_bags_that_run_at_once_are_told_apart_by_their_rates(mimic4):
-    mimic4.add(
-        "events",
-        *infusion(225158, 0, 330, 60, 330),  # a drip that ends soon after a bolus starts
-        *infusion(225158, 110, 140, 1000, 500),
-        *infusion(225158, 310, 340, 2000, 1000),
-        *infusion(225828, 419, 420, None, 250),
+def test_a_stay_without_an_end_is_dropped(mimic4):
+    mimic4.add("icustays", (1, 11, 101, "Medical Intensive Care Unit (MICU)", 0, None))
+    for task in ("hypotension", "sepsis"):
+        assert mimic4.extract(task, relaxed=False).cohort.ids.tolist() == [100]
+
+
+def test_half_a_download_is_named(mimic4):
+    as_downloaded(mimic4.write())
+    with pytest.raises(HealthGymError, match="has no table patients"):
+        extract("sepsis", "mimic4", mimic4.path / "icu")
+
+
+def orders_of(events, weights):
+    """The demo's starts and ends, paired so that rates explain amounts. Unlike the extractor, this knows weights."""
+    drugs = {item: name for name, items in ITEMS["vasopressors"].items() for item in items}
+    orders = []
+    for (_, item), own in events[events.kind.str.startswith("INFUSION")].groupby(["subject_id", "itemid"]):
+        starts, ends = own[own.kind == "INFUSION_START"], own[own.kind == "INFUSION_END"]
+        unit = {None: "mL/hour", "vasopressin": "units/hour"}.get(drugs.get(item), "mcg/kg/min")
+        hourly = starts.valuenum.to_numpy()
+        if unit == "mcg/kg/min":  # and amounts are in mg
+            hourly = hourly * 0.06 * weights.reindex(zip(starts.subject_id, starts.charttime, strict=True)).to_numpy()
+        hours = (ends.charttime.to_numpy() - starts.charttime.to_numpy()[:, None]) / np.timedelta64(1, "h")
+        misfit = abs(hourly[:, None] * hours / ends.valuenum.to_numpy().clip(1e-9) - 1).clip(max=1e3)
+        _, partners = linear_sum_assignment(np.where(hours <= 0, 1e9, np.where(np.isnan(misfit), hours, misfit)))
+        ends = ends.iloc[partners]
+        orders.append(starts.assign(endtime=ends.charttime.to_numpy(), amount=ends.valuenum.to_numpy(), rateuom=unit))
+    orders = pd.concat(orders).rename(columns={"charttime": "starttime", "valuenum": "rate"})
+    return orders.assign(orderid=range(len(orders)), statusdescription="FinishedRunning")
+
+
+@pytest.fixture(scope="module")
+def demo(open_data, tmp_path_factory):
+    """Folders of the open MEDS demo: as it is, in the raw layout, and as MIMIC_IV_MEDS would now convert that."""
+    source, raw, recoded = open_data / "mimic4_demo_meds", *map(tmp_path_factory.mktemp, ("raw", "recoded"))
+    for path in source.glob("*.csv.gz"):
+        shutil.copyfile(path, raw / path.name)
+        shutil.copyfile(path, recoded / path.name)
+    as_downloaded(raw)
+
+    events = pd.read_parquet(source / "events.parquet").rename(columns={"time": "charttime", "value": "valuenum"})
+    weights = events[events.code.str.startswith("SUBJECT_WEIGHT")].groupby(["subject_id", "charttime"]).valuenum.mean()
+    codes = pd.Series(events.code.unique(), events.code.unique())
+    parts = codes.str.extract(r"^(?P<kind>LAB|INFUSION_\w+|SUBJECT_FLUID_OUTPUT)//(?P<itemid>\d+)").dropna()
+    events = events.merge(parts.astype({"itemid": int}), left_on="code", right_index=True)
+    # A row belongs to the nearest stay.
+    stays = pd.read_csv(source / "icustays.csv.gz", parse_dates=["intime", "outtime"])
+    times = events[["subject_id", "charttime"]].drop_duplicates().merge(stays)
+    times["outside"] = np.maximum(times.intime - times.charttime, times.charttime - times.outtime)
+    nearest = times.sort_values("outside").drop_duplicates(["subject_id", "charttime"])
+    events = events.merge(nearest[["subject_id", "charttime", "hadm_id", "stay_id"]])
+
+    is_lab, is_chart = (
+        (events.kind == "LAB") & (events.itemid < 220000),
+        (events.kind == "LAB") & (events.itemid >= 220000),
     )
-    assert mimic4.column("hypotension", "fluid_boluses")[:8] == [0, 500, 0, 0, 0, 1000, 250, 0]
-    assert mimic4.column("sepsis", "Input4H")[:3] == approx([240 + 500, 90 + 1000 + 250, 0])
+    tables = {
+        "icu/chartevents": events[is_chart],
+        "icu/outputevents": events[events.kind == "SUBJECT_FLUID_OUTPUT"],
+        "hosp/labevents": events[is_lab],
+        "icu/inputevents": orders_of(events, weights),
+    }
+    for name, table in tables.items():
+        table = table.assign(value=table.get("valuenum"))
+        table.reindex(columns=LAYOUT[name].split()).to_csv(raw / f"{name}.csv", index=False)
 
-
-def test_readings_belong_to_the_stay_that_they_fall_in(mimic4):
-    mimic4.add("icustays", (1, 10, 101, "Coronary Care Unit (CCU)", 4000, 4500))
-    mimic4.add(
-        "events",
-        (1, 10, "LAB//223761//°F", 100.4),
-        (1, 20, "SUBJECT_FLUID_OUTPUT//226559//ml", 120),
-        (1, 4010, "LAB//50912//mg/dL", 2.2),
-        (1, None, "GENDER//M", None),
+    chart, output, labs, orders = tables.values()
+    readings = pd.concat(
+        [chart, output, labs.assign(code=labs.code.str.replace("LAB//", "LAB//RESULT//"), stay_id=None)]
     )
-    cohort = mimic4.extract("sepsis").cohort
-    assert cohort.ids.tolist() == [100]
-    assert [cohort.column(name)[-1] for name in ("Temp", "OutputTotal", "Creatinine", "Age")] == [38, 120, 1, 60]
+    starts = orders.assign(
+        charttime=orders.starttime, valuenum=orders.rate, unit=orders.rateuom, statusdescription=None
+    )
+    ends = orders.assign(charttime=orders.endtime, valuenum=orders.amount, code=orders.code.str.replace("START", "END"))
+    names = {"charttime": "time", "valuenum": "numeric_value", "stay_id": "icustay_id", "orderid": "order_id"}
+    pd.concat([readings, starts, ends]).rename(columns=names).to_parquet(recoded / "events.parquet")
+    return source, raw, recoded
 
 
-def test_a_sharded_dataset_and_the_demo_s_column_name_give_the_same(mimic4):
-    mimic4.add("events", *infusion(221906, 45, 90, 0.1, 0.36))
-    expected = mimic4.extract("hypotension").cohort.values
-    events = pd.read_csv(mimic4.path / "events.csv", parse_dates=["time"]).astype({"numeric_value": "float32"})
-    (mimic4.path / "events.csv").unlink()
-    (mimic4.path / "icu").mkdir()
-    (mimic4.path / "icustays.csv").rename(mimic4.path / "icu" / "icustays.csv")
-    for split, part in {"train": events[:4], "held_out": events[4:]}.items():
-        (mimic4.path / "data" / split).mkdir(parents=True)
-        part.rename(columns={"numeric_value": "value"}).to_parquet(mimic4.path / "data" / split / "0.parquet")
-    np.testing.assert_array_equal(extract("hypotension", "mimic4-meds", mimic4.path).cohort.values, expected)
+@pytest.mark.parametrize(("task", "stays"), [("hypotension", 62), ("sepsis", 83)])
+def test_the_demo_gives_the_same_cohort_raw_and_in_meds_form(demo, task, stays):
+    source, raw_folder, recoded_folder = demo
+    raw = extract(task, "mimic4", raw_folder, relaxed=True)
+    meds, recoded = (extract(task, "mimic4-meds", folder, relaxed=True) for folder in (source, recoded_folder))
+    assert raw.attrition.kept == stays
+    for other in (meds, recoded):
+        assert other.attrition == raw.attrition
+        assert (other.cohort.ids == raw.cohort.ids).all()
+        assert (other.cohort.actions == raw.cohort.actions).all()
+    assert recoded.cohort.values == approx(raw.cohort.values, rel=1e-6, abs=1e-4)  # MEDS holds float32
+
+    # The demo's events name no stay, so a sepsis stay's first step can see the end of one from the day before.
+    icu = pd.read_csv(source / "icustays.csv.gz", parse_dates=["intime", "outtime"]).sort_values("intime")
+    soon_back = icu.stay_id[icu.intime - icu.groupby("subject_id").outtime.shift() < pd.Timedelta(days=1)]
+    differs = ~np.isclose(meds.cohort.values, raw.cohort.values, rtol=1e-6, atol=1e-4)
+    rows = differs[:, [not variable.total_of for variable in raw.cohort.task.columns]].any(axis=1)
+    assert rows.sum() == {"hypotension": 0, "sepsis": 2}[task]
+    assert np.isin(np.repeat(raw.cohort.ids, raw.cohort.lengths)[rows], soon_back).all()
+    assert not raw.cohort.steps[rows].any()
