@@ -3,6 +3,7 @@
 from typing import Any
 
 from diffusion.budget import Budget
+from healthgym_env.arguments import check_switches, checked_seed
 from healthgym_env.cohort import Cohort
 from healthgym_env.disclosure import MIN_PEOPLE
 from healthgym_env.errors import HealthGymError
@@ -24,9 +25,8 @@ def fit(
     **settings: Any,
 ) -> Model:
     """Train on a cohort for at most `minutes`, or repeatably for `updates`. `settings` go to the generator."""
-    budget = Budget(minutes, updates, progress)
-    if seed < 0:
-        raise HealthGymError(f"The seed must be 0 or more, not {seed}.")
+    check_switches(progress=progress)
+    budget, seed = Budget(minutes, updates, progress), checked_seed(seed)
     people = int(cohort.people.max()) + 1
     if people < 2 * MIN_PEOPLE:
         raise HealthGymError(

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from healthgym_env.arguments import checked_count, checked_seed
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
@@ -43,9 +44,7 @@ class Model(ABC):
 
     def batches(self, patients: int, seed: int = 0, static: Subgroup | None = None) -> Iterator[Cohort]:
         """The patients of `sample` in parts of bounded size."""
-        if patients < 1 or seed < 0:
-            raise HealthGymError(f"Ask for at least 1 patient and a seed of 0 or more, not {patients} and {seed}.")
-        return self._batches(patients, seed, static)
+        return self._batches(checked_count("patients", patients), checked_seed(seed), static)
 
     @abstractmethod
     def _batches(self, patients: int, seed: int, static: Subgroup | None) -> Iterator[Cohort]:

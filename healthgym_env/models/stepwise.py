@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from healthgym_env.arguments import check_switches
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.models.file import ModelFile
@@ -38,6 +39,7 @@ class StepwiseModel(Model):
             raise HealthGymError(f"{file.name}: is damaged; its parts do not fit each other ({error!r}).") from None
 
     def simulator(self, effects: bool = True) -> Simulator:
+        check_switches(effects=effects)
         learned = self.learned.to_horizon()
         if effects and self.task.effects:
             from healthgym_env.simulation.effects import DeclaredEffects
@@ -53,7 +55,7 @@ class StepwiseModel(Model):
 
         def batch(first: int) -> Cohort:
             keys = patient_keys(seed, np.arange(first, min(first + size, patients)))
-            started = start_subgroup(simulator, keys, static) if static else simulator.start(keys)
+            started = start_subgroup(simulator, keys, static) if static is not None else simulator.start(keys)
             return record(simulator, started, self.source, first_id=first)
 
         # ONNX Runtime releases the interpreter's lock. Only a few batches wait at a time, which bounds the memory.

@@ -61,9 +61,9 @@ def start_subgroup(
 
     With `going_on`, none of them has a stay of one row.
     """
-    if not static and not going_on:
-        return simulator.start(keys)
     wanted = StaticFilter(simulator.task, static)
+    if not wanted.static and not going_on:
+        return simulator.start(keys)
 
     def draw(keys: np.ndarray, places: np.ndarray) -> tuple[Patients, np.ndarray]:
         patients = simulator.start(keys)

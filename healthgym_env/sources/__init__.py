@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from healthgym_env.arguments import check_switches
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
@@ -30,6 +31,7 @@ def extract(task: str, source: str, folder: PathLike, relaxed: bool = False, kee
 
     Stays whose doses are unknown are dropped. `keep_undosed` keeps them with blank doses, for uses that need none.
     """
+    check_switches(relaxed=relaxed, keep_undosed=keep_undosed)
     for name, known in ((task, COHORTS), (source, SOURCES)):
         if name not in known:
             raise HealthGymError(f"Cannot extract {name!r}: choose from {', '.join(known)}.")

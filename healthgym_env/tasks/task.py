@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from healthgym_env.arguments import check_switches
 from healthgym_env.errors import HealthGymError
 from healthgym_env.tasks.durations import SECONDS, step_seconds, unit_seconds
 from healthgym_env.tasks.effect import Effect
@@ -190,6 +191,7 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
 
     def decode_action(self, action: int, labels: bool = False) -> dict[str, float | str]:
         """The code or dose of every action variable; with `labels`, the names of its levels."""
+        check_switches(labels=labels)
         if not 0 <= action < self.action_count:
             raise HealthGymError(
                 f"Action {action} is out of range: task {self.name!r} has 0 to {self.action_count - 1}."

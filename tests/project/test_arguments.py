@@ -2,12 +2,16 @@
 
 import pytest
 
+import diffusion
 import evaluation
-from healthgym_env import HealthGymError, collect, rollout
+from healthgym_env import HealthGymError, collect, draft_task, load_model, rollout
 from healthgym_env.simulation.hiv_reference import reference_cohort
+from healthgym_env.sources import extract
 
 COHORT = reference_cohort(20).cut(3)
 SEEDED = {
+    "fit": lambda seed: diffusion.fit(COHORT, seed),
+    "sample": lambda seed: load_model("hiv").sample(1, seed),
     "split": lambda seed: COHORT.split(seed=seed),
     "reference_cohort": lambda seed: reference_cohort(1, seed),
     "rollout": lambda seed: rollout(0, "hiv-reference", 1, seed),
@@ -18,6 +22,12 @@ SEEDED = {
     "estimate_value": lambda seed: evaluation.estimate_value(COHORT, 0, seed=seed),
 }
 SWITCHED = {
+    "fit": lambda value: diffusion.fit(COHORT, progress=value),
+    "simulator": lambda value: load_model("hiv").simulator(effects=value),
+    "decode_action": lambda value: COHORT.task.decode_action(0, labels=value),
+    "day_first": lambda value: draft_task(COHORT.to_frame(), "PatientID", day_first=value),
+    "relaxed": lambda value: extract("sepsis", "eicu", ".", relaxed=value),
+    "keep_undosed": lambda value: extract("sepsis", "eicu", ".", keep_undosed=value),
     "to_frame": lambda value: COHORT.to_frame(labels=value),
     "save": lambda value: COHORT.save("cohort.csv", labels=value),
 }

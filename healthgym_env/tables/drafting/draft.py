@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from healthgym_env.arguments import check_switches
 from healthgym_env.disclosure import MIN_PEOPLE, are_enough, summaries
 from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.errors import HealthGymError, Notice, notify
@@ -58,6 +59,8 @@ def make_draft(
     blanks: Sequence[str] = (),
 ) -> Draft:
     """Propose a task for a table whose stays are named by column `id`. What is not given is judged from the table."""
+    if day_first is not None:
+        check_switches(day_first=day_first)
     time, person = (None if name is None else str(name) for name in (time, person))  # pandas allows numbers as names
     id, actions, ignore = str(id), list(map(str, actions)), list(map(str, ignore))
     source = open_source(data, [name for name in (id, time, person, *actions, *ignore) if name is not None])
