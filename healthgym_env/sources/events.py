@@ -39,7 +39,8 @@ def start_stream(db: Database) -> None:
 def add_marks(db: Database, query: str) -> None:
     """From (stay, minute, name): things that happened."""
     db.sql(f"""
-        INSERT INTO stream BY NAME SELECT DISTINCT stay, minute, name FROM ({query}) SEMI JOIN stays USING (stay)
+        INSERT INTO stream BY NAME
+        SELECT DISTINCT stay, minute, name, 1 AS value FROM ({query}) SEMI JOIN stays USING (stay)
         WHERE name IS NOT NULL AND minute IS NOT NULL
     """)
 
@@ -55,8 +56,10 @@ def add_readings(db: Database, query: str) -> None:
             ELSE value
         END AS value
         FROM ({query}) JOIN stays USING (stay)
-        WHERE minute >= opens - {LOOK_BACK} AND minute < closes AND isfinite(value)
-            AND NOT (name IN {URINES} AND value < 0)
+        WHERE minute >= opens - {LOOK_BACK} AND minute < closes;
+
+        -- Apart, or DuckDB would work out each value several times, inside the source's joins.
+        DELETE FROM stream WHERE until IS NULL AND (isfinite(value) IS NOT TRUE OR (name IN {URINES} AND value < 0));
     """)
 
 
@@ -82,5 +85,6 @@ def matches(column: str, pattern: str) -> str:
 
 def named_by(column: str, patterns: Mapping[str, str]) -> str:
     """SQL for the name of the first pattern that matches; NULL for none, and for `ignored`."""
-    cases = " ".join(f"WHEN {matches(column, pattern)} THEN '{name}'" for name, pattern in patterns.items())
-    return f"nullif(CASE {cases} END, 'ignored')"
+    results = {name: "NULL" if name == "ignored" else f"'{name}'" for name in patterns}
+    cases = " ".join(f"WHEN {matches(column, pattern)} THEN {results[name]}" for name, pattern in patterns.items())
+    return f"(CASE {cases} END)"
