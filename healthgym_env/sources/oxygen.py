@@ -25,9 +25,8 @@ class Device(IntEnum):
 
 def device(column: str) -> str:
     """SQL for the Device that a text names; NULL for none."""
-    return (
-        events.named_by(column, {str(Device[name].value): text for name, text in _ITEMS["devices"].items()}) + "::INT"
-    )
+    patterns = {str(Device[name].value): pattern for name, pattern in _ITEMS["devices"].items()}
+    return f"{events.named_by(column, patterns)}::INT"
 
 
 def mark_ventilation(db: Database) -> None:
@@ -44,6 +43,25 @@ def estimate_fio2(db: Database, step: int) -> None:
 
     A charted FiO2 stands for 12 hours, or until the patient moves to a device that has no such setting.
     """
+    _find_latest_entries(db, step)
+    _find_what_is_in_use(db)
+    db.sql(f"""
+        INSERT INTO stream BY NAME
+        SELECT stay, start AS minute, 'FiO2' AS name, CASE
+            WHEN NOT ventilation_recorded OR coalesce(set_at, device_at, flow_at) IS NULL THEN NULL
+            WHEN set_at >= start OR (stop - set_at <= {_HOLD} AND has_moved IS NOT TRUE) THEN NULL
+            WHEN flow = 0 THEN if(device <= {Device.cannula}, {_ROOM_AIR}, NULL)
+            WHEN device <= {Device.cannula} THEN {_by_flow("cannula")}
+            WHEN device = {Device.non_rebreather} THEN {_by_flow("non_rebreather")}
+            ELSE {_by_flow("mask")}
+        END AS value
+        FROM oxygen_in_use
+        QUALIFY value IS NOT NULL AND value IS DISTINCT FROM lag(value) OVER (PARTITION BY stay ORDER BY start);
+    """)
+
+
+def _find_latest_entries(db: Database, step: int) -> None:
+    """For each step from `start` to `stop`: when FiO2 was last set, and the last device and flow, with their times."""
     db.sql(f"""
         CREATE TABLE oxygen AS
         SELECT stay, minute, if(name = 'Mech', 'Device', name) AS kind,
@@ -63,7 +81,12 @@ def estimate_fio2(db: Database, step: int) -> None:
         ASOF LEFT JOIN (FROM oxygen WHERE kind = 'FiO2') f ON s.stay = f.stay AND stop > f.minute
         ASOF LEFT JOIN (FROM oxygen WHERE kind = 'Device') d ON s.stay = d.stay AND stop > d.minute
         ASOF LEFT JOIN (FROM oxygen WHERE kind = 'Flow') l ON s.stay = l.stay AND stop > l.minute;
+    """)
 
+
+def _find_what_is_in_use(db: Database) -> None:
+    """Entries lapse, a later flow ends ventilation, and later room air ends a flow."""
+    db.sql(f"""
         CREATE VIEW oxygen_in_use AS
         SELECT *,
             CASE
@@ -76,18 +99,6 @@ def estimate_fio2(db: Database, step: int) -> None:
             device NOT IN ({Device.mask}, {Device.ventilator})
                 AND CASE WHEN named IS NULL THEN flow_at ELSE device_at END > set_at AS has_moved
         FROM latest_oxygen;
-
-        INSERT INTO stream BY NAME
-        SELECT stay, start AS minute, 'FiO2' AS name, CASE
-            WHEN NOT ventilation_recorded OR coalesce(set_at, device_at, flow_at) IS NULL THEN NULL
-            WHEN set_at >= start OR (stop - set_at <= {_HOLD} AND has_moved IS NOT TRUE) THEN NULL
-            WHEN flow = 0 THEN if(device <= {Device.cannula}, {_ROOM_AIR}, NULL)
-            WHEN device <= {Device.cannula} THEN {_by_flow("cannula")}
-            WHEN device = {Device.non_rebreather} THEN {_by_flow("non_rebreather")}
-            ELSE {_by_flow("mask")}
-        END AS value
-        FROM oxygen_in_use
-        QUALIFY value IS NOT NULL AND value IS DISTINCT FROM lag(value) OVER (PARTITION BY stay ORDER BY start);
     """)
 
 
