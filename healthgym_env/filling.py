@@ -1,10 +1,13 @@
 """From rows with gaps to a cohort's values. Nothing is ever filled from the future."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
 from healthgym_env.tasks import Task
+
+_BLOCK_CELLS = 2**21
 
 
 def fill_gaps(task: Task, values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -32,6 +35,25 @@ def fill_gaps(task: Task, values: np.ndarray, lengths: np.ndarray) -> np.ndarray
             column[:] = np.where(latest >= starts, column[latest], variable.initial)
         else:
             column[missing] = variable.initial
+    return values
+
+
+def assemble(task: Task, columns: Mapping[str, np.ndarray], lengths: np.ndarray) -> np.ndarray:
+    """A cohort's values from some of its columns, with every gap filled. A few stays at a time, to spare memory."""
+    columns = {
+        name: column
+        for name, column in columns.items()
+        if task.variable(name).total_of is None or not np.isnan(column).any()
+    }
+    ends = np.cumsum(lengths)
+    values = np.empty((ends[-1], len(task.columns)))
+    cuts = np.flatnonzero(np.diff(ends * len(task.columns) // _BLOCK_CELLS)) + 1
+    for stays in np.split(np.arange(len(lengths)), cuts):
+        rows = slice(ends[stays[0]] - lengths[stays[0]], ends[stays[-1]])
+        block = np.full(values[rows].shape, np.nan, order="F")
+        for name, column in columns.items():
+            block[:, task.index[name]] = column[rows]
+        values[rows] = reordered(fill_gaps(task, block, lengths[stays]), "C")
     return values
 
 

@@ -6,7 +6,7 @@ from healthgym_env.tables import read_cohort
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("real", help="the CSV or Parquet file that the generator trained on")
+    parser.add_argument("real", help="the table or folder that the generator trained on")
     parser.add_argument("synthetic", nargs="+", help="one or more synthetic files, shown side by side")
     parser.add_argument("--task", required=True, help="a TOML file, or hiv, hypotension or sepsis")
     parser.add_argument("--holdout", help="real people whom the generator never saw; privacy cannot pass without them")

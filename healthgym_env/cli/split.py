@@ -6,7 +6,7 @@ from healthgym_env.tables.writing.splitting import split_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", help="a CSV or Parquet file")
+    parser.add_argument("data", help="a table, or a folder of the task's tables")
     parser.add_argument("--task", required=True, help="a task file, or hiv, hypotension or sepsis")
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the two files, train and holdout")
     parser.add_argument("--holdout", type=float, default=0.2, metavar="SHARE", help="of the people (default: 0.2)")

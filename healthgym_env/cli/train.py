@@ -11,7 +11,7 @@ from healthgym_env.tables import read_cohort
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", help="a CSV or Parquet file")
+    parser.add_argument("data", help="a table, or a folder of the task's tables")
     parser.add_argument("--task", required=True, help="a TOML file, or hiv, hypotension or sepsis")
     parser.add_argument("--out", required=True, type=Path, help="the model file to write")
     parser.add_argument("--generator", default="stepwise", help="stepwise (default), unet, gan, trees or bayes")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from healthgym_env.binning import combine
 from healthgym_env.sources.database import Database
-from healthgym_env.tables.reading.binning import combine
 from healthgym_env.tasks import Task
 
 _BATCH = 2_000_000  # cells in memory at once, give or take one stay's

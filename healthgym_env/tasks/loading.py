@@ -9,7 +9,7 @@ import msgspec
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
 from healthgym_env.limits import MAX_TASK_BYTES
-from healthgym_env.tasks.shorthand import Fields, expand_actions
+from healthgym_env.tasks.shorthand import Fields, expand_actions, expand_id
 from healthgym_env.tasks.task import Task
 from healthgym_env.tasks.validation import omissions
 from healthgym_env.tasks.variable import Variable
@@ -36,7 +36,7 @@ def parse_task(text: bytes | str, source: str, complete: bool = True) -> Task:
     try:
         if len(text) > MAX_TASK_BYTES:
             raise HealthGymError(f"is past the limit of {MAX_TASK_BYTES >> 20} MB for a task")
-        fields = expand_actions(tomllib.loads(text if isinstance(text, str) else text.decode("utf-8-sig")))
+        fields = expand_id(expand_actions(tomllib.loads(text if isinstance(text, str) else text.decode("utf-8-sig"))))
         for place, variable in enumerate(fields["variables"]):
             _check_fields(variable, place)
         task = msgspec.convert(fields, Task)

@@ -1,10 +1,15 @@
-"""The `actions = [...]` line of a task file, which lets one edit turn a draft into a decision problem."""
+"""Short forms in a task file: `actions = [...]`, which makes a decision problem of a draft, and `id = [...]`."""
 
 from typing import Any
 
 from healthgym_env.errors import HealthGymError
 
 Fields = dict[str, Any]
+
+
+def expand_id(task: Fields) -> Fields:
+    columns = task.get("id")
+    return task | {"id": columns[-1], "id_within": columns[:-1]} if isinstance(columns, list) and columns else task
 
 
 def expand_actions(task: Fields) -> Fields:

@@ -12,6 +12,7 @@ from healthgym_env.arguments import check_switches
 from healthgym_env.errors import HealthGymError
 from healthgym_env.tasks.durations import SECONDS, step_seconds, unit_seconds
 from healthgym_env.tasks.effect import Effect
+from healthgym_env.tasks.links import LinkedTable
 from healthgym_env.tasks.validation import problems
 from healthgym_env.tasks.variable import Role, Variable
 
@@ -23,7 +24,8 @@ class RewardChoice(Struct, frozen=True, forbid_unknown_fields=True, omit_default
 
 class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
     name: str
-    id: str
+    id: str | None = None  # None: each row is a patient
+    id_within: tuple[str, ...] = ()  # further columns of the id, such as the centre in which it is unique
     time: str | None = None  # None: one row a patient
     time_aliases: tuple[str, ...] = ()
     time_unit: str = "step"
@@ -31,9 +33,14 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     dated: bool = False  # the source's times are dates, so a time that is a number must count from the stay's start
     time_of_day: bool = False  # cohorts keep the hour at which each stay starts, and tables count time from midnight
     day_first: bool | None = None  # whether 03/04/2024 is in April; None: the table must show it
+    time_zone: str | None = None  # of dates that state none, such as "Europe/Berlin"
+    align: Literal["first", "nearest", "clock"] | None = None  # where steps begin; None: judged from the table
     max_gap: float | None = None  # between two rows of a stay, in `time_unit`; None: judged from the other stays
     omit_empty_steps: bool = False  # tables have no row for a step in which nothing was recorded
     blanks: tuple[str, ...] = ()  # further spellings of an empty cell
+    decimal: Literal[".", ","] | None = None  # settles 1.234 and 1,234 where the table does not
+    sheet: str | None = None  # of a workbook; None: the one that has the task's columns
+    stay_gap: float | None = None  # in `tables`, a longer silence (in `time_unit`) starts a person's next stay
     gap_range: tuple[float, float] = (0.0, 365.0)  # of the time between visits, in `time_unit`
     horizon: int = 0  # rows in a whole episode; 0: filled in on reading
     max_rows: int | None = None  # where a logged stay may outlast the horizon
@@ -44,6 +51,7 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     count_readings: tuple[str, ...] = ()  # for a reward that asks whether these were ever measured
     rising: tuple[str, ...] = ()  # readings that, when measured together, never fall from one to the next
     reward: RewardChoice | None = None
+    tables: tuple[LinkedTable, ...] = ()
     variables: tuple[Variable, ...]
     effects: tuple[Effect, ...] = ()
 
@@ -59,6 +67,10 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     def keys(self) -> tuple[str, ...]:
         """The columns that say whose row it is, and when."""
         return tuple(name for name in (self.person, self.id, self.time) if name is not None)
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        return () if self.id is None else (*self.id_within, self.id)
 
     @property
     def unit_seconds(self) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zoneinfo
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, get_args
 
 from healthgym_env import limits
 from healthgym_env.tasks.durations import step_seconds
+from healthgym_env.tasks.links import link_problems
 from healthgym_env.tasks.variable import Role, Variable
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ def problems(task: Task) -> Iterator[str]:
     by_name = {variable.name: variable for variable in task.declared}
     for variable in task.declared:
         yield from (f"variable {variable.name!r}: {problem}" for problem in _link_problems(variable, by_name))
+    yield from link_problems(task)
     if task.action_count > limits.MAX_ACTIONS:
         names = [variable.name for variable in task.actions]
         yield f"the levels of {names} combine to more than the limit of {limits.MAX_ACTIONS:,} actions"
@@ -50,8 +53,8 @@ def omissions(task: Task) -> Iterator[str]:
 def _size_problems(task: Task) -> Iterator[str]:
     if len(task.declared) > limits.MAX_VARIABLES or len(task.variables) > limits.MAX_COLUMNS:
         yield f"the task is past the limit of {limits.MAX_VARIABLES} variables"
-    if len(task.effects) > limits.MAX_VARIABLES:
-        yield f"the task is past the limit of {limits.MAX_VARIABLES} effects"
+    if max(len(task.effects), len(task.tables)) > limits.MAX_VARIABLES:
+        yield f"the task is past the limit of {limits.MAX_VARIABLES} effects or tables"
     if not 0 <= task.horizon <= limits.MAX_STAY_ROWS:
         yield f"`horizon` must lie from 1 to the limit of {limits.MAX_STAY_ROWS:,} rows"
     if task.max_rows is not None and not max(task.horizon, 1) <= task.max_rows <= limits.MAX_STAY_ROWS:
@@ -63,6 +66,10 @@ def _time_problems(task: Task) -> Iterator[str]:
         yield f'the step is "index", "visit", or a duration such as "30min", "4h", "1d" or "1mo", not {task.step!r}'
     if task.time is None and (task.step != "index" or task.longest_stay > 1):
         yield "a task without a time column has one row a patient, so it takes no `step` and no `horizon` above 1"
+    if task.id is None and (task.time is not None or task.id_within):
+        yield "a task with a time column needs an `id`"
+    if task.time_zone is not None and task.time_zone not in zoneinfo.available_timezones():
+        yield f'`time_zone` is a name such as "Europe/Berlin", not {task.time_zone!r}'
     if task.time_of_day and not (task.step_hours or 24) < 24:
         yield f"`time_of_day` needs a step shorter than a day, not {task.step!r}; remove it"
     if not 0 <= task.gap_range[0] <= task.gap_range[1] < _LARGEST or not task.gap_range[1]:
@@ -91,6 +98,8 @@ def _variable_problems(variable: Variable) -> Iterator[str]:
 def _number_problems(variable: Variable) -> Iterator[str]:
     if variable.codes or variable.labels or variable.aliases or variable.other is not None:
         yield 'a numeric variable has no codes or labels; give it type = "categorical"'
+    if variable.dtype not in (None, "integer"):
+        yield f'dtype = "{variable.dtype}" is not for a numeric variable'
     if variable.edges or variable.doses:
         if len(variable.doses) != len(variable.edges) + 1:
             yield "it needs one dose for each bin, which is one more than its `edges`"
@@ -116,6 +125,8 @@ def _level_problems(variable: Variable) -> Iterator[str]:
         yield f"{min(map(str, unknown))!r} is not one of its `labels`"
     if not {variable.default, variable.if_absent} <= {None, *codes}:
         yield "`default` and `if_absent` must be among its codes"
+    if variable.dtype == "boolean" and sorted(codes) not in ([0, 1], [-1, 0, 1]):
+        yield 'dtype = "boolean" needs the codes 0 and 1'
     if variable.aggregate in ("mean", "sum"):
         yield f'levels have no {variable.aggregate}; aggregate by "first", "last", "min" or "max"'
 

@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from healthgym_env.tasks.links import Origin
+
 Role = Literal["static", "observed", "action", "co-treatment", "outcome", "ignored"]
 Aggregate = Literal["mean", "min", "max", "sum", "first", "last"]
 
@@ -35,6 +37,9 @@ class Variable(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     once: bool = False  # tables give a static on a stay's first row only, or an outcome on its last
     optional: bool = False  # a table may lack the column, and its cohort's task then lacks the variable
     classes: int | None = None  # some files hold this number as one of that many classes instead
+    blanks: tuple[float, ...] = ()  # codes for a missing value, such as -999
+    dtype: Literal["integer", "boolean", "category"] | None = None  # in written tables; None: floats, codes or text
+    origin: Origin | None = None  # in a task with `tables`
 
     @property
     def is_numeric(self) -> bool:

@@ -21,6 +21,9 @@ CLEAN = "id,t,x,sex\na,0,1.5,M\na,1,,M\nb,0,1234.25,Fé\n"
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.rstrip(),
+        CLEAN.encode("cp1252"),
+        CLEAN.encode("utf-16"),
+        ("\ufeffRéanimation\r\n" + CLEAN.replace(",", "\t")).encode("utf-16-be"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "|"),
         CLEAN.replace(",", ", "),
@@ -74,13 +77,13 @@ def test_every_kind_of_source_gives_the_same_cohort(make_task, save, tmp_path):
         (CLEAN.replace("Fé", "3"), "column 'sex' has '3' for patient b .*not one of the task's levels"),
         (CLEAN.replace("a,1", "a,0"), "column 't' has '0' for patient a .*repeated"),
         (CLEAN.replace("a,1", ",1"), "every row needs an id"),
-        (CLEAN.replace("a,1", "a,"), "patient a .*every row needs a time"),
+        (CLEAN.replace("a,1", "a,soon"), "'soon' for patient a .*no time"),
         (CLEAN.replace("a,1", "a,0.5"), "whole number"),
         (CLEAN.replace("a,", "1.23457E+11,"), "rounded this id"),
         (CLEAN + "Total,,1235.75,\n", "row of totals"),
         (CLEAN + "c,0\n", "Expected 4 columns, got 2"),
-        (CLEAN.encode("cp1252"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        (CLEAN.encode() + b"c,0,1,\x81\n", "not wholly in UTF-8"),
     ],
 )
 def test_bad_input_gets_one_error_that_names_the_file(make_task, save, text, message):
@@ -89,7 +92,16 @@ def test_bad_input_gets_one_error_that_names_the_file(make_task, save, text, mes
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("t.parquet", "not a Parquet file"), ("t.xlsx", "Save it as CSV"), ("t.csv.gz", "cannot be")]
+    ("name", "message"),
+    [
+        ("t.parquet", "not a Parquet file"),
+        ("t.xlsx", "no workbook"),
+        ("t.xls", "Save it as"),
+        ("t.sav", "not a .sav file"),
+        ("t.feather", "not a Feather"),
+        ("t.zip", "cannot be"),
+        ("t.csv.gz", "cannot be"),
+    ],
 )
 def test_a_file_of_another_format_is_refused(make_task, save, name, message):
     with pytest.raises(HealthGymError, match=message):

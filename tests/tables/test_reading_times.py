@@ -67,8 +67,9 @@ def test_the_task_settles_the_order_of_day_and_month(make_task, day_first, gap):
 
 def test_spreadsheet_serials_are_not_taken_for_hours(make_task):
     task = make_task(X, head='time = "t"\nstep = "1h"\ntime_unit = "hour"\ndated = true')
+    assert read_cohort(table([45000.0, 45000.5]), task).lengths.tolist() == [13]
     with pytest.raises(HealthGymError, match="expects dates"):
-        read_cohort(table([45000.0, 45000.5]), task)
+        read_cohort(table([450.0, 450.5]), task)
 
 
 @pytest.mark.parametrize(

@@ -56,5 +56,5 @@ def test_an_oversized_file_is_refused_in_little_memory(save):
     script = "import sys, healthgym_env.cli as c; c.main(sys.argv[1:]); print(open('/proc/self/status').read())"
     command = [sys.executable, "-c", script, "init", path, "--id", "id", "--out", path.with_name("task.toml")]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert "past the limit of 50,000,000 rows" in result.stderr
+    assert "unpacks past the limit of 200 times" in result.stderr
     assert int(result.stdout.partition("VmHWM:")[2].split()[0]) < 400_000  # kB; reading it would take 750,000

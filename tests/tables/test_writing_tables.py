@@ -134,7 +134,7 @@ def test_a_full_disk_leaves_the_old_files_whole(export, capsys, command):
 
 
 def test_an_interrupted_split_replaces_neither_half(export, monkeypatch):
-    def write_first_only(tables, path, separator):
+    def write_first_only(tables, path, separator, has_accents):
         if "holdout" in path.name:
             raise KeyboardInterrupt
         path.write_text("new")
@@ -151,7 +151,7 @@ def test_split_keeps_each_persons_rows_as_they_were(visits, save, tmp_path):
     path, task = str(save("A title\n" + text)), str(tmp_path / "task.toml")
     assert main(["init", path, "--id", "stay", "--time", "date", "--out", task]) == 0
     assert main(["split", path, "--task", task, "--out", str(tmp_path), "--holdout", "0.25"]) == 0
-    train, holdout = ((tmp_path / name).read_text("utf-8").splitlines() for name in ("train.csv", "holdout.csv"))
+    train, holdout = ((tmp_path / name).read_text("utf-8-sig").splitlines() for name in ("train.csv", "holdout.csv"))
     assert sorted(train + holdout[1:]) == sorted(text.splitlines())
     people = [{line.split(";")[-2] for line in side[1:]} for side in (train, holdout)]
     assert [len(side) for side in people] == [9, 3]

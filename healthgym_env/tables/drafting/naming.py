@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from healthgym_env.tasks.durations import SECONDS, unit_name
 
@@ -12,6 +13,9 @@ _PERSONAL = (
     "nom|prenom|nombre|apellidos?|naam|nome|initials|address|street|city|town|e ?mail|"
     "physician|doctor|clinician|nurse|provider|attending|surgeon"
 )
+_CENTRE = "site|cent(er|re)|clinic|hospital|institution|inst|practice|study|country|facility"
+_ITEM = "item|test|lab|analyte|parameter|param|variable|measurement|measure|observation|component|loinc|event|signal"
+_DRUG = "drug|medication|med|infusion|substance"
 _PATTERNS = {
     "identifier": r"\b(mrn|ssn|nhs|uuid|guid|passport|account|(tele)?phone|fax|zip|zipcode|postcode|postal|plz|"
     r"latitude|longitude|unnamed|index level)\b|^(index|row)$",
@@ -24,14 +28,63 @@ _PATTERNS = {
     "date": r"(date|datum|fecha|timestamp|datetime|\bdt|\bdod)\b",
     "time": r"(time|\bat|\bon|(year|month|week|day|hour|minute|second)s?|duration|follow ?up|\bfu|start|stop)\b",
     "outcome": r"\b(died|dead|death|deceased|mortality|expire|expired|survival|survived|alive|outcome|los|"
-    r"length of stay|readmitted)\b|discharge",
+    r"length of stay|readmitted)\b|discharge|^last (care ?unit|ward)",
     "quasi-identifier": r"\b(age|sex|sexe|gender|ethnic\w*|race|height|marital|language|religion|country|region)\b",
     "flag": r"\b(m|measured|recorded|flag|mask)$",
+    "stay": r"stay|admission|encounter|visit|episode|session|hadm|\bcase\b",
+    "centre": rf"^(study |trial )?({_CENTRE}) ?({_NUMBER}|code|name)?$",
+    "code": rf"(\bcode|\b(icd|cpt|drg|snomed|loinc|ndc|atc|opcs|rxnorm)( \d+| cm| pcs)*)( \d+)?$|(concept|item) ?id$|"
+    rf"^(primary |main |first |last )?(diagnosis|diag|dx|procedure|ward|{_CENTRE}) ?({_NUMBER}|\d+)?$",
+}
+# For each job in a long table, the usual names of its column, the likeliest first.
+_JOBS = {
+    "item": (
+        r"^(item ?id|code)$",
+        r"^(measurement|observation|drug)? ?concept id$",
+        rf"^(lab ?|vital ?)?({_ITEM}|{_DRUG}) ?(name|label|id|code)?$",
+        rf"^({_ITEM}|{_DRUG}) ?type$|^(name|label|description|key)$|^cell ?label$",
+    ),
+    "drug": (rf"^({_DRUG})",),
+    "value": (
+        r"^(value ?num(eric)?|num(eric)? value|value as number|result ?num(eric)?|ord num value)$",
+        rf"^({_ITEM}|result|cell)? ?(value|val|result|reading|wert|valeur|valor|waarde) ?(numeric)?$",
+    ),
+    "text": (r"^(text value|value (as string|text|str))$", r"^(value|result)$"),
+    "amount": (r"^(amount|dose|dosage|quantity|volume)\b",),
+    "rate": (r"^(drug|infusion|dose|flow)? ?rate\b",),
+    "unit": (
+        r"^(value|amount|dose|rate|result)? ?(uom|units?)( rx| of measure\w*| source value| name)?$",
+        r"^(einheit|unite)$",
+    ),
+    "label": (r"^(label|concept name|long title|description|display|title)$", r"(name|label|description)$"),
+    "status": (r"status|event txt",),
+    "key": (rf"^(?!(row|record)? ?(id|no|number)$).*(id|\b({_NUMBER}))$",),
+    "trait": (r"^(sex|gender|dob|birth ?date|date of birth)$",),
+    "year of birth": (r"year|yob",),
+    "count of time": (r"time\b|offset$|date\b|^(study )?(t|day|hour|minute|week|month|visit|start|stop|end)s?\b",),
+    "when": (
+        r"^(time|chart ?time|timestamp|datetime)$|^(measurement|observation|result|drug exposure start) datetime$",
+        r"start|begin|chart|taken|collect",
+        r"^(?!.*(store|enter|edit|revis|updat|creat|comment)).*time",
+    ),
+    "start": (r"^(icu )?in ?(time|date)", r"start|begin|admit|admission|entry|enrol|arriv"),
+    "stop": (r"^(icu )?out ?(time|date)", r"\bend|stop|disch|finish|\bexit|until"),
 }
 
 
 def suggests(name: str, kind: str) -> bool:
     return re.search(_PATTERNS[kind], _words(name)) is not None
+
+
+def ranked(names: Iterable[str], job: str) -> list[str]:
+    """The names that suit a job, the likeliest first."""
+    words = {name: _words(name) for name in names}
+    return list(dict.fromkeys(name for pattern in _JOBS[job] for name in words if re.search(pattern, words[name])))
+
+
+def rate_unit(name: str) -> str | None:
+    """The unit of time in a name such as "rate_ml_h"."""
+    return unit_name(_words(name).split()[-1])
 
 
 def time_unit(name: str) -> str | None:

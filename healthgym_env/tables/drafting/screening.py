@@ -1,39 +1,78 @@
 """Finding the columns that could identify someone, by name and by content."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from healthgym_env.disclosure import is_enough, people_by_level
 from healthgym_env.tables.drafting.naming import suggests
-from healthgym_env.tables.reading.cells import Column, is_text
+from healthgym_env.tables.drafting.shapes import is_plain
+from healthgym_env.tables.reading.cells import SAMPLE, Column
+from healthgym_env.tables.reading.completing import is_padded
+from healthgym_env.tables.reading.dates import DATE, PERIOD
+from healthgym_env.tables.reading.spelling import is_text, matches
 from healthgym_env.tables.reading.table import Table
-from healthgym_env.tables.reading.times import DATE
+from healthgym_env.tasks import Variable
 
 IDENTIFIER, DATES, FREE_TEXT, NAMES = "an identifier", "dates or times", "free text", "names or addresses"
-_ANY_TIME = rf"{DATE}|^\d\d?:[0-5]\d(:|$| )|^\d\d?[/-]\d{{4}}$"
+_ANY_TIME = rf"{DATE}|^\d\d?:[0-5]\d(:|$| )|{PERIOD}"
+_YEAR_AND_MONTH = r"^(19|20)\d\d(0[1-9]|1[0-2])$"
+COMMON_CODES = 0.2  # the share that common codes must cover; lists of codes have a long tail
 _CODE = r"^[\w-]*([A-Za-z][\w-]*\d|\d[A-Za-z-])[\w-]*$"
 _FEW = 20  # distinct values, up to which a column can be a list of levels whatever it is called
 
 
-def screen(column: Column, stay_of_row: np.ndarray) -> str | None:
-    """What the column seems to be, if it is nothing that a model may hold."""
-    name, kind = column.name, column.cells.type
-    if pa.types.is_nested(kind) or pa.types.is_binary(kind) or isinstance(kind, pa.BaseExtensionType):
+def screen(
+    column: Column, stay_of_row: np.ndarray, stays_are_people: bool = False, hint: Variable | None = None
+) -> str | None:
+    """What the column seems to be, if it is nothing that a model may hold. `hint` is what linked tables say of it."""
+    origin = hint.origin if hint else None
+    if not is_plain(column):
         return "neither text nor numbers"
-    if pa.types.is_temporal(kind) or suggests(name, "birth") or column.mostly(_ANY_TIME):
+    if hint and origin and (origin.age or (hint.is_numeric and (hint.unit or hint.is_treatment))):
+        return None
+    column = replace(column, name=origin.column) if origin and not origin.items else column
+    name = column.name
+    if pa.types.is_temporal(column.cells.type) or suggests(name, "birth") or _holds_times(column):
         return DATES
     if suggests(name, "identifier"):
         return IDENTIFIER
     numbers, unread, _ = column.parsed
     known = np.isfinite(numbers)
+    is_category = (stays_are_people or suggests(name, "code")) and not suggests(name, "person")
     if unread.sum() > known.sum():
         if suggests(name, "numbering") and len(column.distinct[0]) > _FEW:
-            return IDENTIFIER
+            return None if is_category and _is_shared(column, stay_of_row) else IDENTIFIER
         return next((verdict for verdict in (NAMES, FREE_TEXT) if suggests(name, verdict)), None)
     if known.any() and (suggests(name, "date") or suggests(name, "time")) and not suggests(name, "numbering"):
         return DATES if _are_dates(numbers[known], suggests(name, "date")) else None
-    return IDENTIFIER if _is_numbering(column, numbers[known], stay_of_row[known]) else None
+    if not _is_numbering(column, numbers[known], stay_of_row[known]):
+        return None
+    return None if is_category and is_code(column) and _is_shared(column, stay_of_row) else IDENTIFIER
+
+
+def is_code(column: Column) -> bool:
+    """Whether a column of numbers names things, as diagnoses and sites do, by its name or its spelling."""
+    named = suggests(column.name, "code") or suggests(column.name, "numbering")
+    if named or column.is_category or not is_text(column.cells):
+        return named or column.is_category
+    has_letters = matches(column.trimmed, r"^[A-Z]\d\d").sum() > 1  # as ICD-9 has V and E codes
+    return bool(has_letters) or is_padded(column)
+
+
+def _holds_times(column: Column) -> bool:
+    if pa.types.is_floating(column.cells.type):  # spare the work of spelling every measurement
+        column = column.take(np.flatnonzero(~column.cells.is_null(nan_is_null=True).to_numpy())[:SAMPLE])
+    return column.mostly(_ANY_TIME) or (len(column.distinct[0]) > _FEW and column.mostly(_YEAR_AND_MONTH))
+
+
+def _is_shared(column: Column, stay_of_row: np.ndarray) -> bool:
+    """Whether a good part of the stays hold a value that is common."""
+    texts, places = column.distinct
+    counts = people_by_level(places, stay_of_row, len(texts) + 1)[:-1]
+    return bool(counts[is_enough(counts)].sum() > COMMON_CODES * counts.sum())
 
 
 def _are_dates(numbers: np.ndarray, is_called_date: bool) -> bool:
@@ -82,7 +121,7 @@ def find_person(table: Table, id: str, verdicts: Mapping[str, str | None], stay_
 def _stays_by_value(column: Column, stay_of_row: np.ndarray) -> np.ndarray:
     """How many stays have each value; empty if some stay has two."""
     texts, places = column.distinct
-    filled = ~column.spread([column.is_blank(text.strip().lower()) for text in texts.to_pylist()], blank=True)
+    filled = ~column.spread([column.is_blank(text) for text in texts.to_pylist()], blank=True)
     owners = np.full(stay_of_row.max() + 1, -1)
     owners[stay_of_row[filled]] = places[filled]
     is_fixed = (owners[stay_of_row] == places)[filled].all()

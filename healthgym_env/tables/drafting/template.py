@@ -1,6 +1,7 @@
 """A drafted task as TOML, with comments for the person who will edit it."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from healthgym_env.tasks import Task
 
 _HEAD = """\
 # Drafted by `healthgym init`, and ready for `healthgym train` as it stands.
-# This task travels inside the model, so read it as something that you will publish.
+# This task travels inside the model, so read it as something that others will see.
 
 # To get an environment, list the columns that an agent sets, such as ["dose"]. Each then takes the fields of its
 # `as_action` line: its dose bins, and whether a blank is the default (none given) or the previous row's value.
@@ -21,7 +22,13 @@ _VARIABLES = """
 # A variable is observed (it changes over time), unless its role is static, outcome, action, co-treatment or ignored.
 # Rows in one step combine by their mean, or the last level; set `aggregate` to sum, min, max, first or last instead.
 """
+_TABLES = """
+# Each table is a file in the folder. Its rows join the stays by the id, or by the columns under `by`. To leave rows or
+# stays out, give their table a line such as: skip = { ward = ["A", "B"] }
+"""
 _COMMENTS = {
+    "align": 'rows keep a schedule, so each goes to the "nearest" step, or to the step of the "clock" that it lies in',
+    "stay_gap": "a longer time without any of the variables starts a person's next stay",
     "time_unit": "of the time column's numbers, and of time in samples",
     "step": '"index", "visit", or a duration such as "4h"',
     "dated": "samples count time from each stay's start instead",
@@ -38,12 +45,19 @@ _COMMENTS = {
 def to_toml(task: Task, proposals: Sequence[Proposal], actions: Sequence[str]) -> str:
     fields = msgspec.to_builtins(task)
     del fields["variables"]
+    tables = fields.pop("tables", [])
+    if within := fields.pop("id_within", None):
+        fields["id"] = [*within, fields["id"]]
     lines = [_HEAD + _line("actions", actions), ""]
     lines += [_line(field, value, _COMMENTS.get(field, "")) for field, value in fields.items()]
-    lines.append(_VARIABLES)
+    lines += [_TABLES] * bool(tables)
+    for table in tables:
+        lines += ["[[tables]]", *(_line(field, value) for field, value in table.items()), ""]
+    lines.append(_VARIABLES.removeprefix("\n" * bool(tables)))
     for proposal in proposals:
         own = msgspec.to_builtins(proposal.variable)
-        explained = "role" if proposal.variable.role == "ignored" else "other"
+        explained = next((field for field in ("other", "blanks", "unit", "origin") if field in own), "name")
+        explained = "role" if proposal.variable.role == "ignored" else explained
         lines.append("[[variables]]")
         lines += [_line(field, value, proposal.note * (field == explained)) for field, value in own.items()]
         if proposal.as_action and task.time:
@@ -55,7 +69,8 @@ def to_toml(task: Task, proposals: Sequence[Proposal], actions: Sequence[str]) -
 
 
 def _line(field: str, value: Any, comment: str = "") -> str:
-    return f"{field} = {_value(value)}" + f"  # {comment}" * bool(comment)
+    key = field if re.fullmatch(r"[A-Za-z0-9_-]+", field) else _value(field)
+    return f"{key} = {_value(value)}" + f"  # {comment}" * bool(comment)
 
 
 def _value(value: Any) -> str:

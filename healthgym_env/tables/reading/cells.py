@@ -1,11 +1,10 @@
-"""A table's cells, as people type them, turned into numbers and codes."""
+"""One column of a table, as numbers or as text."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,34 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from healthgym_env.errors import HealthGymError, notify
-from healthgym_env.tables.reading.spelling import BLANKS, NUMBER_BLANKS, fold, tidy
+from healthgym_env.tables.reading.formats.source import whole_if_possible
+from healthgym_env.tables.reading.numbers import PLAIN, Parsed, decimal_marks, parse_numbers, split_unit
+from healthgym_env.tables.reading.spelling import BLANKS, NUMBER_BLANKS, fold, is_text, matches
 from healthgym_env.tasks import Variable
 
-TRUTH = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
-_PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-_LIMIT = re.compile("^(?:[<>]=?|[\u2264\u2265])\\s*")
+SAMPLE = 1_000  # cells that stand for a column
+_GROUPED = r"^[<>+-]?\s*[1-9]\d{0,2}[.,]\d{3}$"
+_SETTLE = 'Set `decimal` to "." or "," in the task (`--decimal` for init).'
 
 
-def _proof(mark: str, thousands: str) -> str:
-    """Numbers that can be read only with this decimal mark."""
-    forms = [rf"\d+[{mark}](\d\d?|\d{{4,}})", rf"(0?|\d{{4,}})[{mark}]\d+", rf"\d+([{thousands}]\d{{3}})+[{mark}]\d+"]
-    return rf"^\s*[<>+-]?\s*({'|'.join(forms)}|\d{{1,3}}([{thousands}]\d{{3}}){{2}})\s*$"
+@dataclass(frozen=True)
+class Conventions:
+    """What holds for all of a table's columns."""
 
-
-_PROOFS = {".": _proof(".", ","), ",": _proof(",", ".")}
-
-
-def matches(texts: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def decimal_marks(texts: pa.Array | pa.ChunkedArray) -> set[str]:
-    """The decimal marks that some of these texts prove."""
-    return {mark for mark, proof in _PROOFS.items() if matches(texts, proof).any()}
-
-
-def is_text(cells: pa.ChunkedArray) -> bool:
-    return cells.type in (pa.string(), pa.large_string())
+    blanks: Sequence[str] = ()  # the task's own spellings of an empty cell
+    marks: frozenset[str] = frozenset()  # the decimal marks that the table shows
+    decimal: str | None = None  # the task's, for where it shows none
+    separator: str | None = None
 
 
 @dataclass(eq=False)
@@ -49,20 +38,35 @@ class Column:
     cells: pa.ChunkedArray
     table: str  # for messages
     locate: Callable[[int], str]  # a row's patient, for messages
-    blanks: Sequence[str] = ()  # the task's own spellings of an empty cell
-    marks: frozenset[str] = frozenset()  # the decimal marks that the table as a whole shows
+    conventions: Conventions = field(default_factory=Conventions)
+    value_labels: Mapping[str, str] = field(default_factory=dict)
+    is_category: bool = False
+
+    @classmethod
+    def of(cls, name: str, ids: pa.Array, table: str) -> Column:
+        return cls(name, pa.chunked_array([ids]), table, lambda row: f"patient {ids[row]}")
+
+    def holding(self, cells: pa.Array) -> Column:
+        """The same column with other cells, which have no row in the file."""
+        return replace(self, cells=pa.chunked_array([cells]), locate=lambda row: "a patient")
 
     def error(self, row: int | np.integer, problem: str) -> HealthGymError:
         cell = self.cells[int(row)].as_py()
         shown = "a blank" if cell is None else repr(str(cell)[:60])
         return HealthGymError(f"{self.table}: column {self.name!r} has {shown} for {self.locate(int(row))}: {problem}")
 
+    def take(self, rows: np.ndarray) -> Column:
+        """These rows, with a blank for -1. Messages still name the row in the file."""
+        locate = self.locate
+        return replace(self, cells=self.cells.take(pa.array(rows, mask=rows < 0)), locate=lambda row: locate(rows[row]))
+
     @cached_property
     def distinct(self) -> tuple[pa.Array, np.ndarray]:
         """The distinct cells as text, and each row's place among them; one past the end for a null."""
         try:
-            encoded = self.cells.combine_chunks().dictionary_encode()
-            texts = encoded.dictionary.cast(pa.string())
+            cells = self.cells.cast(pa.string()) if self.cells.type == pa.null() else self.cells
+            encoded = cells.combine_chunks().dictionary_encode()
+            texts = whole_if_possible(encoded.dictionary).cast(pa.string())
         except pa.ArrowException:
             raise HealthGymError(f"{self.table}: column {self.name!r} holds {self.cells.type}, not text.") from None
         return texts, encoded.indices.fill_null(len(texts)).to_numpy()
@@ -77,23 +81,26 @@ class Column:
         return pc.utf8_ltrim(pc.utf8_trim_whitespace(self.distinct[0]), "'")
 
     def mostly(self, pattern: str) -> bool:
-        """Whether over half of a sample of the distinct cells match."""
-        found = matches(self.trimmed[:1_000], pattern)
-        return bool(found.sum() > len(found) / 2)
+        """Whether over half of a sample of the distinct cells that are not blank match."""
+        sample = self.trimmed[:SAMPLE]
+        blanks = sum(self.is_blank(text, NUMBER_BLANKS) for text in sample.to_pylist()) if len(sample) < 20 else 0
+        return bool(matches(sample, pattern).sum() > (len(sample) - blanks) / 2)
 
-    def is_blank(self, folded: str, usual: frozenset[str] = BLANKS) -> bool:
-        return folded in usual or folded in self._own_blanks
+    def is_blank(self, text: str, usual: frozenset[str] = BLANKS) -> bool:
+        return (folded := fold(text)) in usual or folded in self._own_blanks
 
     @cached_property
     def _own_blanks(self) -> set[str]:
-        return set(map(fold, self.blanks))
+        return set(map(fold, self.conventions.blanks))
 
-    def numbers(self) -> np.ndarray:
-        """Each row's number, or NaN for a blank. (rows,)"""
+    def numbers(self, variable: Variable | None = None, skip_words: bool = False) -> np.ndarray:
+        """Each row's number, or NaN for a blank, and with `skip_words` for a cell such as "clotted". (rows,)"""
         values, unread, limits = self.parsed
-        if (wrong := unread | np.isinf(values)).any():
-            if re.fullmatch(r"\s*[+-]?\d+,\d{3}\s*", str(self.cells[int(wrong.argmax())])):
-                raise self.error(wrong.argmax(), "its comma could mark decimals or thousands. Write it without one.")
+        if self._is_doubtful or unread.any():
+            grouped = self.spread(matches(self._bare[0], _GROUPED), blank=False)
+            if (unclear := grouped & (unread | self._is_doubtful)).any():
+                raise self.error(unclear.argmax(), f"its point or comma could mark decimals or thousands. {_SETTLE}")
+        if (wrong := (unread & (not skip_words)) | np.isinf(values)).any():
             raise self.error(
                 wrong.argmax(),
                 "not a finite number. Correct it, or if it means that nothing was recorded, list it under `blanks` in "
@@ -101,23 +108,30 @@ class Column:
             )
         if limits:
             notify(f"{self.table}: in column {self.name!r}, values such as {limits[0]!r} are read as the limit itself.")
-        return values
+        if variable and variable.unit and self.unit and fold(variable.unit) != fold(self.unit):
+            raise self.error(np.isfinite(values).argmax(), f"the task expects {variable.unit!r}.")
+        return np.where(np.isin(values, variable.blanks), np.nan, values) if variable and variable.blanks else values
 
     @cached_property
-    def parsed(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        """Each row's number, whether its cell is neither number nor blank, and the cells that give a limit ("<40")."""
-        unread = np.zeros(len(self.cells), dtype=bool)
-        limits: list[str] = []
-        if (values := self._cast()) is None:
-            distinct, is_unread, limits = self._parse_distinct()
-            values, unread = self.spread(distinct), self.spread(is_unread, blank=False)
-        if sentinels := [float(text) for text in self.blanks if re.match(_PLAIN, text)]:
-            values = np.where(np.isin(values, sentinels), np.nan, values)
-        return values, unread, limits
+    def parsed(self) -> Parsed:
+        if self._cast is not None:
+            parsed = Parsed(self._cast, np.zeros(len(self.cells), dtype=bool))
+        else:
+            own = parse_numbers(self._bare[0], self._mark, lambda text: self.is_blank(text, NUMBER_BLANKS))
+            parsed = Parsed(self.spread(own.values), self.spread(own.unread, blank=False), own.limits)
+        if codes := [float(text) for text in self.conventions.blanks if re.match(PLAIN, text)]:
+            return parsed._replace(values=np.where(np.isin(parsed.values, codes), np.nan, parsed.values))
+        return parsed
 
+    @property
+    def unit(self) -> str:
+        """What is written after the numbers, such as "%"."""
+        return self._bare[1] if self._cast is None else ""
+
+    @cached_property
     def _cast(self) -> np.ndarray | None:
         """The fast path, for a column of clean numbers."""
-        if pa.types.is_temporal(self.cells.type) or (is_text(self.cells) and "," in self.marks):
+        if pa.types.is_temporal(self.cells.type) or (is_text(self.cells) and self._may_have_thousands()):
             return None
         # By way of text, a float32 becomes the decimal that was meant: 0.3, not 0.30000001192.
         by_text = self.cells.type == pa.float32() or pa.types.is_decimal(self.cells.type)
@@ -126,76 +140,33 @@ class Column:
         except pa.ArrowException:
             return None
 
-    def _parse_distinct(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        texts = self.trimmed
-        marks = decimal_marks(texts) or self.marks
-        mark = next(iter(marks)) if len(marks) == 1 else None
-        plain = texts
-        if mark == ",":
-            plain = pc.replace_substring(pc.replace_substring(texts, ".", " "), ",", ".")
-        is_plain = pc.match_substring_regex(plain, _PLAIN)
-        values = pc.if_else(is_plain, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-        unread, limits = np.zeros(len(texts), dtype=bool), []
-        places = np.flatnonzero(np.isnan(values))
-        for place, text in zip(places, texts.take(places).to_pylist(), strict=True):
-            if self.is_blank(fold(text), NUMBER_BLANKS):
-                continue
-            bare, is_limit = _LIMIT.subn("", unicodedata.normalize("NFKC", tidy(text)).replace("\u2212", "-"))
-            values[place] = _number(bare, mark)
-            unread[place] = np.isnan(values[place])
-            if is_limit:
-                limits.append(text)
-        return values, unread, limits
+    def _may_have_thousands(self) -> bool:
+        return not decimal_marks(self.cells[:SAMPLE]) and bool(pc.any(pc.match_substring(self.cells, ".")).as_py())
 
-    def codes(self, variable: Variable) -> np.ndarray:
-        """Each row's code, from a code or a label, or NaN for a blank. (rows,)"""
-        texts = self.distinct[0].to_pylist()
-        named = dict(zip(variable.labels, variable.levels.tolist(), strict=False))
-        named |= {alias: named[label] for alias, label in variable.aliases}
-        exact = {tidy(label): code for label, code in named.items() if label}
-        loose = _unambiguous(exact)
-        # Without declared codes, a number is no code: 1 need not mean the second label.
-        levels = variable.levels if variable.codes or not variable.labels else np.empty(0)
-        truth = TRUTH if variable.type == "binary" and set(levels) == {0, 1} else {}
+    @cached_property
+    def _bare(self) -> tuple[pa.Array, str]:
+        return split_unit(self.trimmed)
 
-        def code_of(place: int, text: str) -> float:
-            folded = fold(text)
-            if (code := exact.get(tidy(text), loose.get(folded))) is not None:
-                return code
-            if self.is_blank(folded, NUMBER_BLANKS if len(levels) else BLANKS):
-                return np.nan
-            number = truth.get(folded, _number(folded.replace(",", "."), "."))
-            if (np.abs(levels - number) <= 1e-6 * np.abs(levels)).any():  # 0.3 may have been through float32
-                return levels[np.abs(levels - number).argmin()]
-            if variable.other is not None:
-                return np.inf
-            known = ", ".join([*(f"{code:.12g}" for code in levels[:30]), *map(repr, variable.labels[:30])])
-            problem = f"not one of the task's levels ({known}). Correct it, or add it to the task."
-            raise self.error((self.distinct[1] == place).argmax(), problem)
+    @cached_property
+    def _mark(self) -> str | None:
+        """The decimal mark, by the column's own cells, or else the table's, or else the task's word."""
+        own, table, task = decimal_marks(self._bare[0]), self.conventions.marks, self.conventions.decimal
+        if not own and task and self._could_be_thousands():
+            return task
+        marks = own or table
+        return next(iter(marks)) if len(marks) == 1 else None if own else task
 
-        codes = self.spread([code_of(place, text) for place, text in enumerate(texts)])
-        if variable.other is not None and (unknown := np.isinf(codes)).any():
-            notify(f"{self.table}: {unknown.sum():,} cells of column {self.name!r} are read as {variable.other!r}.")
-            codes[unknown] = named[variable.other]
-        return codes
+    @cached_property
+    def _is_doubtful(self) -> bool:
+        if self._cast is not None or self.conventions.decimal:
+            return False
+        return not decimal_marks(self._bare[0]) and self._could_be_thousands()
 
-
-def _unambiguous(codes: Mapping[str, float]) -> dict[str, float]:
-    """By folded label, leaving out those that only letter case or spacing tell apart."""
-    folded = {fold(label): code for label, code in codes.items()}
-    clashes = {fold(label) for label, code in codes.items() if folded[fold(label)] != code}
-    return {label: code for label, code in folded.items() if label not in clashes}
-
-
-def _number(text: str, mark: str | None) -> float:
-    """A number that may have thousands separators, or NaN. With no known decimal mark, 1,234 could be two numbers."""
-    mark = mark or next((mark for mark, proof in _PROOFS.items() if "," not in text or re.match(proof, text)), None)
-    if mark is None:
-        return np.nan
-    thousands = "[ '.]" if mark == "," else "[ ',]"
-    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?", text):
-        text = re.sub(thousands, "", text)
-    elif mark == "," and "." in text:
-        return np.nan
-    text = text.replace(mark, ".")
-    return float(text) if re.match(_PLAIN, text) else np.nan
+    def _could_be_thousands(self) -> bool:
+        """Whether 1.644, in a column in which every point has three digits after it, need not be below 2."""
+        texts, marks = self._bare[0], self.conventions.marks
+        if marks == {","} or not matches(texts, r"\.\d{3}$").any() or matches(texts, r"^[+-]?\d{4}").any():
+            return False
+        if marks == {"."}:
+            return bool(matches(texts, r"^[+-]?\d{3}$").any())
+        return self.conventions.separator == ";" or bool(matches(texts, r"^[+-]?[1-9]\d*$").any())

@@ -1,14 +1,15 @@
-"""Filling in a variable's levels, range and dose bins from a table, by the rules in `safe`."""
+"""Filling in a variable's levels, range and dose bins from a table, by the ten-people rule."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
-from healthgym_env.disclosure import MIN_PEOPLE, are_enough, common_values, people_by_level, summaries
+from healthgym_env.disclosure import are_enough, common_values, is_enough, people_by_level, summaries
 from healthgym_env.disclosure.ranges import safe_range
+from healthgym_env.limits import MAX_LEVELS
 from healthgym_env.tables.reading.cells import Column
-from healthgym_env.tables.reading.spelling import fold, tidy
+from healthgym_env.tables.reading.spelling import fold, is_text, matches, spell_number, tidy
 from healthgym_env.tasks import Variable
 
 OTHER = "other"
@@ -26,18 +27,18 @@ class Levels:
 def find_levels(column: Column, people: np.ndarray) -> Levels:
     """`people` gives each row's person."""
     texts, places = column.distinct[0].to_pylist(), column.distinct[1]
-    if len(texts) > len(places) / 2 + 2 * MIN_PEOPLE:  # most cells stand alone, so spare the work on each
-        return Levels((), len(texts), 0.0)
     rows = np.bincount(places, minlength=len(texts) + 1)
+    if len(texts) > max(len(places) / 2, MAX_LEVELS):  # most cells stand alone, so spare the work on each
+        return Levels((), len(texts), 0.0)
     level_of = np.full(len(texts) + 1, -1)
     spellings: dict[str, tuple[int, str]] = {}
     for place in sorted(range(len(texts)), key=lambda place: (-rows[place], texts[place])):
-        if not column.is_blank(folded := fold(texts[place])):
-            level_of[place] = spellings.setdefault(folded, (len(spellings), tidy(texts[place])))[0]
+        if not column.is_blank(texts[place]):
+            level_of[place] = spellings.setdefault(fold(texts[place]), (len(spellings), tidy(texts[place])))[0]
     levels = level_of[places]
     if not (filled := levels >= 0).any():
         return Levels((), 0, 0.0)
-    is_common = people_by_level(levels[filled], people[filled], len(spellings)) >= MIN_PEOPLE
+    is_common = is_enough(people_by_level(levels[filled], people[filled], len(spellings)))
     common = tuple(spellings[folded][1] for folded in sorted(spellings) if is_common[spellings[folded][0]])
     return Levels(common, len(spellings) - len(common), float(is_common[levels[filled]].mean()))
 
@@ -56,6 +57,21 @@ def with_other(variable: Variable) -> Variable:
     return replace(variable if label else with_level(variable, OTHER), other=label or OTHER)
 
 
+def is_padded(column: Column) -> bool:
+    """Whether some cells are such as 007 or 038.9, which only a code is."""
+    return is_text(column.cells) and bool(matches(column.trimmed, r"^0\d").any())
+
+
+def with_value_labels(variable: Variable, column: Column) -> Variable:
+    """With the labels that the file gives its codes, if they tell them apart."""
+    codes = [spell_number(code) for code in variable.levels]
+    labels = [tidy(column.value_labels.get(code, "")) or code for code in codes]
+    is_confusing = any(label in codes and label != code for label, code in zip(labels, codes, strict=True))
+    if labels == codes or is_confusing or len(set(map(fold, labels))) < len(labels):
+        return variable
+    return replace(variable, codes=tuple(variable.levels.tolist()), labels=tuple(labels))
+
+
 def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Variable:
     """A variable that lists no levels, with the column's common ones. `people` gives each row's person."""
     if variable.is_numeric or variable.codes or variable.labels:
@@ -63,11 +79,12 @@ def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Varia
     if variable.type == "binary" and set(column.distinct[0][:3].to_pylist()) <= {"0", "1"}:
         return variable
     numbers, unread, limits = column.parsed
-    if unread.any() or limits:
+    if unread.any() or limits or column.unit or is_padded(column):
         found = replace(variable, labels=find_levels(column, people).common)
     else:
         known = np.isfinite(numbers)
         found = replace(variable, codes=tuple(common_values(numbers[known], people[known]).tolist()))
+        found = with_value_labels(found, column)
     if variable.type == "categorical":
         return with_other(found)  # always, since a holdout may have a level that this table lacks
     return found if len(found.levels) == 2 and found.codes != (0, 1) else variable

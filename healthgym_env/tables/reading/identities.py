@@ -2,21 +2,43 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from healthgym_env.errors import notify
-from healthgym_env.tables.reading.cells import Column, matches
-from healthgym_env.tables.reading.spelling import BLANKS, tidy
+from healthgym_env.tables.reading.cells import Column
+from healthgym_env.tables.reading.spelling import BLANKS, matches, tidy
+from healthgym_env.tables.reading.table import Table
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0*)?")
+_ROUNDED = "a spreadsheet or a floating-point type has rounded this id. Export the column as text."
 _SUSPECTS = {
-    r"(?i)^(totals?|sum|grand total)$": "this looks like a row of totals. Remove it.",
-    r"^\d\.\d+[eE]\+\d\d$": "a spreadsheet has rounded this id. Export the column as text.",
+    r"(?i)^(totals?|sum|grand total|mean|average):?$": "this looks like a row of totals. Remove it.",
+    r"^\d[.,]\d+[eE]\+\d\d$": _ROUNDED,
     r"(?s)^.{257}": "this is too long for an id.",  # every id is stored at the width of the longest
 }
+
+
+def read_stays(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """`read_ids` of the table's id. Without one, the rows are numbered."""
+    if not table.id_columns:
+        return table.rows, np.arange(len(table))
+    return read_ids(key_column(table, table.id_columns))
+
+
+def key_column(table: Table, names: Sequence[str]) -> Column:
+    """Several columns as one, such as "3/17"; blank where any of them is."""
+    if len(names) == 1:
+        return table[names[0]]
+    parts = [read_ids(table[name], required=False) for name in names]
+    texts = [pa.array(ids).cast(pa.string()).take(pa.array(places, mask=places < 0)) for ids, places in parts]
+    joined = pa.chunked_array([pc.binary_join_element_wise(*texts, "/")])
+    return replace(table[names[-1]], name=" / ".join(names), cells=joined)
 
 
 def read_ids(column: Column, required: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -27,23 +49,24 @@ def read_ids(column: Column, required: bool = True) -> tuple[np.ndarray, np.ndar
     place_of_cell[is_filled] = places
     place_of_row = column.spread(place_of_cell, blank=-1)
     if required and place_of_row.min() < 0:
-        raise column.error(place_of_row.argmin(), "every row needs an id.")
+        raise column.error(place_of_row.argmin(), "every row needs an id. Remove any row of units, totals or notes.")
     return ids, place_of_row
 
 
 def _distinct_ids(column: Column) -> tuple[np.ndarray, np.ndarray]:
     """The id in each distinct cell that is not blank, and which those cells are."""
+    if pa.types.is_floating(column.cells.type):
+        values = column.cells.to_numpy()
+        if (wrong := np.spacing(np.abs(values)) > 1).any():
+            raise column.error(wrong.argmax(), _ROUNDED)
     distinct = column.distinct[0]
     with suppress(pa.ArrowInvalid):  # the fast path, for whole numbers without padding
         if (numbers := distinct.cast(pa.int64())).cast(pa.string()).equals(distinct):
             return numbers.to_numpy(), np.ones(len(distinct), dtype=bool)
-    if pa.types.is_floating(column.cells.type):  # Arrow spells a long one as 1.234567e+12
-        texts = [repr(float(text)) for text in distinct.to_pylist()]
-    else:
-        for pattern, problem in _SUSPECTS.items():
-            if (wrong := matches(column.trimmed, pattern)).any():
-                raise column.error(column.spread(wrong, blank=False).argmax(), problem)
-        texts = [tidy(text) for text in distinct.to_pylist()]
+    for pattern, problem in _SUSPECTS.items():
+        if (wrong := matches(column.trimmed, pattern)).any():
+            raise column.error(column.spread(wrong, blank=False).argmax(), problem)
+    texts = [tidy(text) for text in distinct.to_pylist()]
     is_filled = np.array([text.lower() not in BLANKS for text in texts], dtype=bool)
     texts = list(itertools.compress(texts, is_filled))
     if all(map(_WHOLE.fullmatch, texts)):

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BLANKS = frozenset({"", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
+BLANKS = frozenset({"", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "nat", "null", "#null!", "\\n"})
 NUMBER_BLANKS = BLANKS | {"none", "-", "--", "\u2013", "\u2014", "?"}  # these can be levels, but never numbers
 
 _FORMULA = r"^\s*[=+\-@]"
@@ -14,9 +15,17 @@ _HARMLESS = r"^\s*[+-][0-9.,]*([eE][+-]?[0-9]+)?\s*$"
 _GUARD = re.compile("^'(?=[=+\\-@])")
 
 
+def is_text(cells: pa.ChunkedArray) -> bool:
+    return cells.type in (pa.string(), pa.large_string())
+
+
+def matches(texts: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
 def tidy(text: str) -> str:
     """Without surrounding spaces or the guard that `guard` adds, and with accents composed."""
-    return _GUARD.sub("", unicodedata.normalize("NFC", text).strip())
+    return _GUARD.sub("", unicodedata.normalize("NFC", text).strip().strip("\0"))
 
 
 def fold(text: str) -> str:
@@ -26,6 +35,11 @@ def fold(text: str) -> str:
 
 def fold_name(name: str) -> str:
     return fold(name).replace("_", "")
+
+
+def spell_number(number: float) -> str:
+    """Whole numbers without a point."""
+    return repr(float(number)).removesuffix(".0")
 
 
 def guard(texts: pa.Array) -> pa.Array:

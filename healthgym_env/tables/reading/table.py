@@ -1,46 +1,102 @@
 """The columns that were read from a source, less its empty rows."""
 
-from collections.abc import Mapping
-from functools import reduce
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from healthgym_env.errors import HealthGymError
-from healthgym_env.tables.reading.cells import Column, decimal_marks, is_text
-from healthgym_env.tables.reading.source import Source
+from healthgym_env.tables.reading.cells import SAMPLE, Column, Conventions
+from healthgym_env.tables.reading.formats import Source
+from healthgym_env.tables.reading.numbers import decimal_marks
+from healthgym_env.tables.reading.spelling import is_text
 from healthgym_env.tasks import Task
 
-_SAMPLE_ROWS = 1_000
 
-
+@dataclass(frozen=True)
 class Table:
-    def __init__(self, source: Source, places: Mapping[str, int], task: Task) -> None:
-        """`places` gives the source's column for each name, among them the task's id."""
-        self.label, self.check_size, self._task = source.label, source.check_size, task
-        if len(set(places.values())) < len(places):
-            twice = [name for name, place in places.items() if list(places.values()).count(place) > 1]
-            raise HealthGymError(f"{self.label}: one of its columns answers to each of {twice}.")
-        self.names = tuple(places)
-        self._cells = dict(zip(places, source.read(list(places.values())), strict=True))
-        self.rows = np.arange(len(self._cells[task.id]))  # each row's place in the source
-        if pc.any(_is_empty(self._cells[task.id])).as_py():
-            self.rows = self.rows[~reduce(pc.and_, map(_is_empty, self._cells.values())).to_numpy()]
-            self._cells = {name: cells.take(self.rows) for name, cells in self._cells.items()}
-        if not len(self.rows):
-            raise HealthGymError(f"{self.label}: has a header but no rows.")
-        heads = [cells.slice(0, _SAMPLE_ROWS) for cells in self._cells.values() if is_text(cells)]
-        self._marks = frozenset().union(*map(decimal_marks, heads))
-        if source.separator == ",":  # there, "1,2" in one column is more likely a list than a sign of the locale
-            self._marks -= {","}
+    label: str  # for messages
+    columns: Mapping[str, Callable[[], Column]]  # each is made when asked for, since its parsed forms are large
+    rows: np.ndarray  # each row's place in the source
+    id_columns: tuple[str, ...]  # none, where each row is a patient
+    is_binned: bool = False  # it was gathered from long tables, and has one row for each step in which anything is
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def __getitem__(self, name: str) -> Column:
-        return Column(name, self._cells[name], self.label, self.locate, self._task.blanks, self._marks)
+        return self.columns[name]()
 
-    def locate(self, row: int) -> str:
-        patient, place = self._cells[self._task.id][row].as_py(), f"row {self.rows[row] + 1} below the header"
-        return place if patient is None else f"patient {str(patient).strip()[:60]} ({place})"
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    def take(self, rows: np.ndarray) -> Table:
+        columns = {name: partial(_taken, make, rows) for name, make in self.columns.items()}
+        return replace(self, columns=columns, rows=self.rows[rows])
+
+
+def load_table(source: Source, places: Mapping[str, int], task: Task, id_columns: Sequence[str]) -> Table:
+    """`places` gives the source's column for each name, among them the `id_columns`."""
+    _check_distinct(source, places)
+    table = make_table(source, places, source.read(list(places.values())), task, id_columns)
+    if not len(table):
+        raise HealthGymError(f"{source.label}: has a header but no rows.")
+    return table
+
+
+def load_batches(source: Source, places: Mapping[str, int], task: Task, id_columns: Sequence[str]) -> Iterator[Table]:
+    _check_distinct(source, places)
+    first = 0
+    for cells in source.batches(list(places.values())):
+        if len(table := make_table(source, places, cells, task, id_columns, first)):
+            yield table
+        first += len(cells[0])
+
+
+def _check_distinct(source: Source, places: Mapping[str, int]) -> None:
+    if len(set(places.values())) < len(places):
+        twice = [name for name, place in places.items() if list(places.values()).count(place) > 1]
+        raise HealthGymError(f"{source.label}: one of its columns answers to each of {twice}.")
+
+
+def make_table(
+    source: Source,
+    places: Mapping[str, int],
+    read: Sequence[pa.ChunkedArray],
+    task: Task,
+    id_columns: Sequence[str],
+    first: int = 0,
+) -> Table:
+    cells = dict(zip(places, read, strict=True))
+    marks = frozenset().union(*(decimal_marks(column[:SAMPLE]) for column in read if is_text(column)))
+    if source.separator == ",":  # there, "1,2" in one column is more likely a list than a sign of the locale
+        marks -= {","}
+    conventions = Conventions(task.blanks, marks, task.decimal, source.separator)
+
+    def locate(row: int) -> str:
+        place, parts = f"row {first + row + 1} below the header", [cells[name][row].as_py() for name in id_columns]
+        patient = "/".join(str(part).strip()[:60] for part in parts if part is not None)
+        return f"patient {patient} ({place})" if patient else place
+
+    def column(name: str) -> Column:
+        labels, is_category = source.value_labels.get(places[name], {}), places[name] in source.categories
+        return Column(name, cells[name], source.label, locate, conventions, labels, is_category)
+
+    columns = {name: partial(column, name) for name in places}
+    table = Table(source.label, columns, np.arange(first, first + len(read[0])), tuple(id_columns))
+    if pc.any(_is_empty(read[0])).as_py() and (is_empty := reduce(pc.and_, map(_is_empty, read)).to_numpy()).any():
+        return table.take(np.flatnonzero(~is_empty))
+    return table
+
+
+def _taken(make: Callable[[], Column], rows: np.ndarray) -> Column:
+    return make().take(rows)
 
 
 def _is_empty(cells: pa.ChunkedArray) -> pa.ChunkedArray:

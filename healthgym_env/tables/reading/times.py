@@ -2,131 +2,138 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from healthgym_env.tables.reading.cells import Column, matches
+from healthgym_env.tables.reading.cells import Column
+from healthgym_env.tables.reading.dates import DATE, LIKE_PERIOD, parse_dates, parse_periods, to_seconds
+from healthgym_env.tables.reading.spelling import NUMBER_BLANKS
 from healthgym_env.tasks import Task
-from healthgym_env.tasks.durations import SECONDS, step_unit
+from healthgym_env.tasks.durations import SECONDS, step_unit, unit_seconds
 
-_YEAR_LAST = r"^(?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)[./-](?P<year>\d{4}|\d\d)(?P<rest>[ T,].*|)$"
-_YEAR_FIRST = r"^(\d{4})[./-](\d\d?)[./-](\d\d?)"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_WORDED = (
-    rf"(?i)^([a-z]+,? )?(\d\d?(st|nd|rd|th)?[ ./-]*{_MONTH}[ .,/-]*\d\d|{_MONTH}[ .]+\d\d?(st|nd|rd|th)?,? \d{{4}})"
+Kind = Literal["numbers", "durations", "dates"]
+_DURATION = r"^-?\d+ days?(,? \+?\d\d?:\d\d:[\d.]+)?$"
+_DAY = SECONDS["day"]
+# Dates as numbers: (lowest, highest, seconds in one, its unit, days from its origin to 1970). Origins differ between
+# programs, which matters only for calendar months.
+_COUNTS = (
+    (1e4, 3e4, _DAY, "day", 0),
+    (1e4, 1.2e5, _DAY, "day", 25_569),
+    (3e8, 1e11, 1, "second", 0),
+    (1e11, 1e14, 1e-3, "millisecond", 0),
+    (1e14, 1e17, 1e-6, None, 0),
+    (1e17, 1e20, 1e-9, None, 0),
 )
-_COMPACT = r"^((?:19|20|21)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
-_DURATION = r"^-?\d+ days?( \+?\d\d:\d\d:[\d.]+)?$"
-_ZONED = r"(?i):\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
-DATE = f"{_YEAR_LAST}|{_YEAR_FIRST}|{_COMPACT}|^\\d{{4}}-\\d\\d$|{_WORDED}"
 
 
 @dataclass(frozen=True)
 class Times:
-    kind: Literal["numbers", "durations", "dates"]
-    values: np.ndarray  # (rows,) float64: the numbers as they stand, or else seconds
+    kind: Kind
+    values: np.ndarray  # (rows,) the numbers as they stand, or else seconds; NaN for a blank
+    offsets: np.ndarray | None = None  # (rows,) seconds by which the local clock is ahead, where zones are known
     day_first: bool | None = None  # where the dates are written with the year last
-    offsets: np.ndarray | float = 0.0  # (rows,) seconds by which the local clock is ahead of `values`
+    unit: str | None = None  # where the dates were written as a count of days or seconds
+
+    def take(self, rows: np.ndarray) -> Times:
+        return replace(self, values=self.values[rows], offsets=None if self.offsets is None else self.offsets[rows])
+
+    @property
+    def local(self) -> np.ndarray:
+        return self.values if self.offsets is None else self.values + self.offsets
+
+    def in_units(self, task: Task) -> np.ndarray:
+        """Days and longer steps follow the local calendar, in which a day can have 23 hours."""
+        if self.kind == "numbers":
+            return self.values
+        if self.kind == "dates" and step_unit(task.step) in ("month", "year"):
+            return _calendar_months(self.local) * SECONDS["month"] / task.unit_seconds
+        return (self.local if (task.step_hours or 0) >= 24 else self.values) / task.unit_seconds
 
     def hours_of_day(self, task: Task) -> np.ndarray:
         """The whole hour on the local clock. Numbers count from a midnight. (rows,)"""
-        seconds = self.values * task.unit_seconds if self.kind == "numbers" else self.values + self.offsets
+        seconds = self.values * task.unit_seconds if self.kind == "numbers" else self.local
         return (seconds + 0.5) // SECONDS["hour"] % 24  # a spreadsheet's 08:00 is 0.3333333 days
 
-    def in_units(self, task: Task) -> np.ndarray:
-        if self.kind == "numbers":
-            return self.values
-        if self.kind == "dates" and step_unit(task.step) == "month":
-            return _calendar_months(self.values) * SECONDS["month"] / task.unit_seconds
-        return self.values / task.unit_seconds
 
-
-def read_times(column: Column, day_first: bool | None) -> Times:
-    kind = column.cells.type
-    if pa.types.is_duration(kind):
-        times = Times("durations", column.cells.to_numpy() / np.timedelta64(1, "s"))
-    elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        seconds = _seconds(column.cells.to_numpy())
-        local = _seconds(pc.local_timestamp(column.cells).to_numpy()) if getattr(kind, "tz", None) else seconds
-        times = Times("dates", seconds, offsets=local - seconds)
-    elif column.mostly(DATE):
-        times = _parse_dates(column, day_first)
-    elif column.mostly(_DURATION):
-        import pandas as pd
-
-        durations = pd.to_timedelta(column.trimmed.to_pylist(), errors="coerce")
-        times = Times("durations", column.spread(durations.total_seconds()))
-    else:
-        times = Times("numbers", column.parsed[0])
-    if (wrong := ~np.isfinite(times.values)).any():
-        raise column.error(wrong.argmax(), "every row needs a time, and all must be numbers or all be whole dates.")
+def read_times(column: Column, task: Task, stays: np.ndarray | None = None) -> Times:
+    """Given each row's stay, a time that a stay has twice in the hour that autumn repeats is the later one at last."""
+    times = _read(column, task)
+    if (is_unread := ~np.isfinite(times.values)).any():
+        places = np.unique(column.distinct[1][is_unread])
+        texts = column.distinct[0].take(pa.array(places, mask=places == len(column.distinct[0]))).to_pylist()
+        for place, text in zip(places, texts, strict=True):
+            if text is not None and not column.is_blank(text, NUMBER_BLANKS):
+                problem = "that is no time. All must be numbers, or all be whole dates such as 2024-01-31 14:30."
+                raise column.error((column.distinct[1] == place).argmax(), problem)
+    if times.kind == "dates" and times.offsets is None and task.time_zone:
+        return _localized(times, task.time_zone, stays)
     return times
 
 
-def _parse_dates(column: Column, day_first: bool | None) -> Times:
-    texts = column.trimmed
-    with suppress(pa.ArrowInvalid):  # the fast path, for ISO dates without a time zone
-        return Times("dates", column.spread(_seconds(texts.cast(pa.timestamp("us")).to_numpy())), day_first)
-    zoned = column.spread(matches(texts, _ZONED), blank=False)
-    is_date = matches(texts, DATE)
-    if zoned.any() and (bare := column.spread(is_date, blank=False) & ~zoned).any():
-        raise column.error(bare.argmax(), "it has no time zone, though other rows have one.")
-    if matches(texts, _YEAR_LAST).any():
-        texts, day_first = _put_year_first(column, texts, day_first)
-    texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3")
-    texts = pc.replace_substring_regex(texts, _YEAR_FIRST, r"\1-\2-\3")
-    cells = pc.if_else(is_date, texts, None).to_numpy(zero_copy_only=False)
-    seconds = _to_seconds(cells, "ISO8601")
-    # The lenient parser would swap day and month to make an impossible date fit, so it never sees one.
-    impossible = matches(texts, r"^\d{4}-(0?0|1[3-9]|[2-9]\d)-")
-    if (left := np.isnan(seconds) & is_date & ~impossible).any():
-        seconds[left] = _to_seconds(cells[left], "mixed")
-    zones = pc.extract_regex(texts, r":\d\d(?:\.\d+)? ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?$").to_pylist()
-    offsets = [int(z["sign"] + "60") * (60 * int(z["hours"]) + int(z["minutes"] or 0)) if z else 0 for z in zones]
-    return Times("dates", column.spread(seconds), day_first, column.spread(offsets))
+def read_birth_times(column: Column, task: Task) -> np.ndarray:
+    """Seconds from 1970. A bare year stands for its middle. (rows,)"""
+    times = read_times(column, task)
+    if times.kind == "dates":
+        return times.values
+    if (wrong := (times.values < 1_800) | (times.values > 2_300)).any():
+        raise column.error(wrong.argmax(), "that is no date or year of birth.")
+    return (times.values + 0.5 - 1970) * SECONDS["year"]
 
 
-def _to_seconds(cells: np.ndarray, format: str) -> np.ndarray:
+def _read(column: Column, task: Task) -> Times:
+    kind = column.cells.type
+    if pa.types.is_duration(kind):
+        return Times("durations", column.cells.to_numpy() / np.timedelta64(1, "s"))
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        seconds = to_seconds(column.cells.to_numpy())
+        local = to_seconds(pc.local_timestamp(column.cells).to_numpy()) if getattr(kind, "tz", None) else None
+        return Times("dates", seconds, None if local is None else local - seconds)
+    head = replace(column, cells=column.cells.drop_null()[:5_000])
+    if head.mostly(DATE):
+        local, offsets, day_first = parse_dates(column, task.day_first)
+        return Times("dates", local if offsets is None else local - offsets, offsets, day_first)
+    if head.mostly(_DURATION):
+        import pandas as pd
+
+        durations = pd.to_timedelta(column.trimmed.to_pylist(), errors="coerce")
+        return Times("durations", column.spread(durations.total_seconds()))
+    counts_days = not task.dated and (unit_seconds(task.time_unit) or np.inf) <= _DAY
+    named = "week" if "week" in column.name.lower() else None
+    if not counts_days and head.mostly(LIKE_PERIOD) and (starts := parse_periods(column, named)) is not None:
+        return Times("dates", starts)
+    if column.unit:
+        return Times("durations", column.parsed.values * (unit_seconds(column.unit) or np.nan))
+    numbers = column.numbers(skip_words=True)
+    return (task.dated and _as_dates(numbers)) or Times("numbers", numbers)
+
+
+def _as_dates(numbers: np.ndarray) -> Times | None:
+    """Spreadsheets and statistics packages count days or seconds from long ago."""
+    if not len(known := numbers[~np.isnan(numbers)]):
+        return None
+    low, high = np.quantile(known, [0.01, 0.99])
+    for lowest, highest, seconds, unit, origin in _COUNTS:
+        if lowest < low <= high < highest and (unit != "day" or high < 3 * low):
+            return Times("dates", ((numbers - origin) * seconds).round(0 if unit == "day" else 3), unit=unit)
+    return None
+
+
+def _localized(times: Times, zone: str, stays: np.ndarray | None) -> Times:
     import pandas as pd
 
-    return _seconds(pd.to_datetime(cells, format=format, utc=True, errors="coerce").tz_localize(None).to_numpy())
-
-
-def _put_year_first(column: Column, texts: pa.Array, day_first: bool | None) -> tuple[pa.Array, bool]:
-    """Rewrite 31/01/2024 or 1/31/24 as 2024-01-31, in the order that the task gives or the column proves."""
-    parts = pc.extract_regex(texts, _YEAR_LAST)
-    first, mark, second, year, rest = (pc.struct_field(parts, place) for place in range(5))
-    firsts, seconds, years = (part.cast(pa.int64()).fill_null(-1).to_numpy() for part in (first, second, year))
-    is_short = (years >= 0) & matches(year, r"^\d\d$")
-    if (unclear := column.spread(is_short & matches(mark, "-"), blank=False)).any():
-        raise column.error(unclear.argmax(), "its year could be first or last. Write years with four digits.")
-    days_lead, months_lead = (column.spread(part > 12, blank=False) for part in (firsts, seconds))
-    if day_first is None:
-        if not (days_lead.any() or months_lead.any() or matches(mark, r"\.").any()):
-            raise column.error(
-                column.spread(firsts != seconds, blank=False).argmax(),
-                "it is ambiguous whether the day or the month comes first. Set `day_first` to true or false in the "
-                "task (`--day-first` or `--month-first` for init).",
-            )
-        day_first = bool(days_lead.sum() >= months_lead.sum())
-    if (wrong := months_lead if day_first else days_lead).any():
-        raise column.error(wrong.argmax(), f"dates are read with the {'day' if day_first else 'month'} first.")
-    year = pa.array(np.where(is_short, years + np.where(years < 69, 2000, 1900), years)).cast(pa.string())
-    month, day = (second, first) if day_first else (first, second)
-    date = pc.binary_join_element_wise(pc.utf8_lpad(year, 4, "0"), month, day, "-")
-    return pc.coalesce(pc.binary_join_element_wise(date, rest, ""), texts), day_first
-
-
-def _seconds(moments: np.ndarray) -> np.ndarray:
-    return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    is_first = np.ones(len(times.values), dtype=bool)
+    if stays is not None:
+        is_first = ~pd.DataFrame({"stay": stays, "time": times.values}).duplicated().to_numpy()
+    local = pd.to_datetime(times.values, unit="s").tz_localize(zone, ambiguous=is_first, nonexistent="shift_forward")
+    seconds = to_seconds(local.tz_convert(None).to_numpy())
+    return replace(times, values=seconds, offsets=times.values - seconds)
 
 
 def _calendar_months(seconds: np.ndarray) -> np.ndarray:
     """Months counted so that the same day of each is a whole number apart."""
-    months = seconds.astype("datetime64[s]").astype("datetime64[M]")
-    return months.astype(float) + (seconds - _seconds(months)) / (31 * SECONDS["day"])
+    months = np.nan_to_num(seconds).astype("datetime64[s]").astype("datetime64[M]")
+    return months.astype(float) + (seconds - to_seconds(months)) / (31 * _DAY)

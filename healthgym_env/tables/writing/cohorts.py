@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import csv
-import io
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from functools import partial
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
+import pyarrow.compute as pc
 
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike, atomic_path
 from healthgym_env.filling import reordered, running_total
-from healthgym_env.tables.reading.cells import is_text, matches
-from healthgym_env.tables.reading.source import PARQUET_ENDINGS, open_file
-from healthgym_env.tables.reading.spelling import guard
+from healthgym_env.tables.reading.formats.columnar import PARQUET
+from healthgym_env.tables.writing.files import write_tables
 from healthgym_env.tasks import Variable
 from healthgym_env.tasks.durations import SECONDS
 
@@ -34,41 +28,33 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 def to_frame(cohort: Cohort, labels: bool = False) -> pd.DataFrame:
     """One row for each stay and step. Time counts from each stay's start; with `labels`, levels go by name."""
-    return to_arrow(cohort, labels).to_pandas()
+    import pandas as pd
+
+    table = to_arrow(cohort, labels)
+    frame, nullable = table.to_pandas(), {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    for name in (variable.name for variable in cohort.task.declared if variable.dtype):
+        if table[name].null_count:
+            frame[name] = table[name].to_pandas(types_mapper=nullable.get)
+    return frame
 
 
 def write_cohorts(cohorts: Iterable[Cohort], path: PathLike, labels: bool = False) -> None:
     """Write cohorts of one task as one CSV or Parquet file, holding only a couple of them at a time."""
     ending = Path(path).suffix.lower()
-    if ending not in (*_SEPARATORS, *PARQUET_ENDINGS):
+    if ending not in (*_SEPARATORS, *PARQUET):
         raise HealthGymError(f"{path}: name a file that ends in .csv, .tsv or .parquet.")
+    cohorts = iter(cohorts)
+    first = list(itertools.islice(cohorts, 1))
+    has_accents = not all(label.isascii() for own in first for v in own.task.declared for label in v.labels)
+    tables = (to_arrow(cohort, labels) for cohort in itertools.chain(first, cohorts))
     with atomic_path(path) as unfinished:
-        write_tables((to_arrow(cohort, labels) for cohort in cohorts), unfinished, _SEPARATORS.get(ending))
-
-
-def write_tables(tables: Iterator[pa.Table], path: Path, separator: str | None) -> None:
-    """Write as CSV, or without a separator as Parquet. A thread encodes each table while the next is being made."""
-    if (first := next(tables, None)) is None:
-        raise HealthGymError("There are no patients to write.")
-    with ExitStack() as stack:
-        file = stack.enter_context(open_file(path, "w"))
-        if separator is None:
-            write = stack.enter_context(pyarrow.parquet.ParquetWriter(file, first.schema)).write_table
-        else:
-            file.write(_header(first.column_names, separator))
-            write = partial(_write_rows, file, separator)
-        pool = stack.enter_context(ThreadPoolExecutor(1))
-        writing = pool.submit(write, first)
-        for table in tables:
-            writing.result()
-            writing = pool.submit(write, table)
-        writing.result()
+        write_tables(tables, unfinished, _SEPARATORS.get(ending), has_accents)
 
 
 def to_arrow(cohort: Cohort, labels: bool = False) -> pa.Table:
     task = cohort.task
     stored = reordered(cohort.values, "F")
-    columns = {task.id: pa.array(cohort.ids).take(cohort.stays)}
+    columns = {task.id: pa.array(cohort.ids).take(cohort.stays)} if task.id else {}
     if task.person:  # synthetic people have one stay each
         columns[task.person] = pa.array(cohort.ids if cohort.persons is None else cohort.persons).take(cohort.stays)
     if task.time:
@@ -124,26 +110,17 @@ def _cells(variable: Variable, values: np.ndarray, blank: np.ndarray | None, lab
         blank = is_unnamed if blank is None else blank | is_unnamed
     mask = blank if blank is not None and blank.any() else None
     if variable.is_numeric:
-        return pa.array(values, mask=mask)
-    if variable.labels and (labels or not variable.codes):
-        return pa.array(variable.labels).take(pa.array(variable.level_of(values), mask=mask))
-    return pa.array(values if (variable.levels % 1).any() else values.astype(np.int64), mask=mask)
-
-
-def _header(names: list[str], separator: str) -> bytes:
-    """Arrow would put every name in quotes."""
-    header = io.StringIO()
-    csv.writer(header, delimiter=separator).writerow(guard(pa.array(names)).to_pylist())
-    return header.getvalue().removesuffix("\r\n").encode() + b"\n"
-
-
-def _write_rows(file: pa.NativeFile, separator: str, table: pa.Table) -> None:
-    columns, quoting = table.columns, "none"
-    for place, cells in enumerate(columns):
-        if is_text(cells):
-            encoded = cells.combine_chunks().dictionary_encode()
-            columns[place] = guard(encoded.dictionary).take(encoded.indices)
-            if matches(encoded.dictionary, f'[{separator}"\r\n]').any():
-                quoting = "needed"  # by which Arrow means every text
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-    pyarrow.csv.write_csv(pa.table(columns, names=table.column_names), file, options)
+        is_whole = variable.dtype == "integer" and not (variable.levels % 1).any()
+        return pa.array(np.rint(values).astype(np.int64) if is_whole else values, mask=mask)
+    if variable.dtype == "boolean":
+        return pa.array(values == 1, mask=mask)
+    by_label = variable.labels and (labels or not variable.codes)
+    kind = float if (variable.levels % 1).any() else np.int64
+    if not by_label and variable.dtype != "category":
+        return pa.array(values.astype(kind), mask=mask)
+    levels = pa.array(variable.labels if by_label else variable.levels.astype(kind))
+    cells = levels.take(pa.array(variable.level_of(values), mask=mask))
+    if variable.dtype != "category":
+        return cells
+    named = levels.filter(np.array(variable.level_names) != "")
+    return pa.DictionaryArray.from_arrays(pc.index_in(cells, named), named)
