@@ -49,3 +49,21 @@ def visits():
             "died": rng.integers(2, size=120)[who],
         }
     )
+
+
+@pytest.fixture
+def ward():
+    """A clean chart: 40 invented stays of 6 rows, four hours apart."""
+    rng = np.random.default_rng(0)
+    stay = np.repeat(np.arange(40), 6)
+    hours = 8 + 24 * stay + 4 * np.tile(np.arange(6), 40)
+    return pd.DataFrame(
+        {
+            "stay": [f"S{number:03}" for number in stay],
+            "charted": pd.Timestamp("2024-07-01") + pd.to_timedelta(hours, unit="h"),
+            "age": rng.integers(20, 90, 40)[stay],
+            "unit": np.array(["Médecine", "Chirurgie"])[stay % 2],
+            "glucose": pd.Series(rng.normal(9, 2, 240).round(1)).where(rng.random(240) < 0.9),
+            "cells": rng.integers(300, 2_500, 240),
+        }
+    )

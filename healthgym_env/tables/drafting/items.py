@@ -56,7 +56,8 @@ def count_items(
         texts = [tidy(text) for text in column.distinct[0].to_pylist()]
         spellings = dict(zip(map(fold_item, texts), texts, strict=True)) | spellings
         items = column.spread(folded.encode(pa.array(map(fold_item, texts), pa.string())), blank=-1).astype(np.int64)
-        is_number = np.isfinite(batch[str(shape.value)].parsed.values)
+        values = batch[str(shape.value)]
+        is_number = np.isfinite(values.parsed.values) | values.unclear
         is_word = ~is_number & _is_filled(batch[str(shape.text)]) if not is_number.all() else ~is_number
         is_untimed = ~_is_filled(batch[str(shape.time)], quickly=True)
         known = (items >= 0) & (owners >= 0)

@@ -21,7 +21,7 @@ from healthgym_env.tables.drafting.shapes import Shape, find_shape, is_long, rea
 from healthgym_env.tables.reading.formats import Source, TableLike, open_source
 from healthgym_env.tables.reading.identities import read_stays
 from healthgym_env.tables.reading.linked import Data
-from healthgym_env.tables.reading.linked.folders import describe, is_parts, named_tables, pick
+from healthgym_env.tables.reading.linked.folders import describe, is_parts, named_tables, open_named, pick
 from healthgym_env.tables.reading.spelling import fold_name, tidy
 from healthgym_env.tables.reading.table import Table, load_table
 from healthgym_env.tables.reading.times import Times, read_times
@@ -152,7 +152,7 @@ def _from_folder(tables: list[tuple[str, TableLike]], label: str, request: Reque
     sources, dictionaries, remarks = {}, [], []
     for name, table in tables:
         try:
-            source = open_source(table, request.expected)
+            source = open_named(name, table, request.expected)
         except HealthGymError as error:
             if name in picked and request.tables:
                 raise

@@ -98,7 +98,7 @@ def _is_labelled(column: Column) -> bool:
 def _holds_numbers(column: Column) -> bool:
     """A few stray words among many different numbers are mistakes; beside a few numbers, they are levels ("3a")."""
     numbers, unread, limits = column.parsed
-    if not unread.any() and not limits and not column.unit:
+    if (not unread.any() and not limits and not column.unit) or column.unclear.sum() > unread.sum() / 2:
         return True
     count = len(np.unique(numbers[~np.isnan(numbers)]))
     if not unread.any():

@@ -96,10 +96,8 @@ class Column:
     def numbers(self, variable: Variable | None = None, skip_words: bool = False) -> np.ndarray:
         """Each row's number, or NaN for a blank, and with `skip_words` for a cell such as "clotted". (rows,)"""
         values, unread, limits = self.parsed
-        if self._is_doubtful or unread.any():
-            grouped = self.spread(matches(self._bare[0], _GROUPED), blank=False)
-            if (unclear := grouped & (unread | self._is_doubtful)).any():
-                raise self.error(unclear.argmax(), f"its point or comma could mark decimals or thousands. {_SETTLE}")
+        if (unclear := self.unclear).any():
+            raise self.error(unclear.argmax(), f"its point or comma could mark decimals or thousands. {_SETTLE}")
         if (wrong := (unread & (not skip_words)) | np.isinf(values)).any():
             raise self.error(
                 wrong.argmax(),
@@ -122,6 +120,13 @@ class Column:
         if codes := [float(text) for text in self.conventions.blanks if re.match(PLAIN, text)]:
             return parsed._replace(values=np.where(np.isin(parsed.values, codes), np.nan, parsed.values))
         return parsed
+
+    @cached_property
+    def unclear(self) -> np.ndarray:
+        """Whether each cell could be two numbers, as 1,234 could. (rows,)"""
+        if not (self._is_doubtful or self.parsed.unread.any()):
+            return self.parsed.unread
+        return self.spread(matches(self._bare[0], _GROUPED), blank=False) & (self.parsed.unread | self._is_doubtful)
 
     @property
     def unit(self) -> str:

@@ -38,7 +38,7 @@ _FAILURES = (pa.ArrowException, OSError, EOFError, UnicodeError, csv.Error, lzma
 class Text(Source):
     def __init__(self, path: Path, expected: Sequence[str]) -> None:
         self.label, self._path = str(path), path
-        with self._open() as stream:
+        with open_file(self._path) as file, self._unpack(file) as stream:
             head = stream.read(_HEAD_BYTES)
             self._encoding = None if head.isascii() else _encoding(head)
             text = codecs.getincrementaldecoder(self._encoding or "utf-8")().decode(head)
@@ -74,12 +74,12 @@ class Text(Source):
     @cached_property
     def _lines(self) -> int:
         """Counted first, to refuse an oversized file before it fills the memory, and to come upon its encoding."""
-        lines, unpacked, packed = 0, 0, self._path.stat().st_size
-        with self._open() as stream:
+        lines, unpacked = 0, 0
+        with open_file(self._path) as file, self._unpack(file) as stream:
             while block := stream.read(_BLOCK_BYTES):
                 lines, unpacked = lines + (block.count(b"\n") or block.count(b"\r")), unpacked + len(block)
                 check_size(self.label, lines - TITLE_ROWS, 1, in_batches=True)
-                check_unpacking(self.label, unpacked, packed)
+                check_unpacking(self.label, unpacked, packed=file.tell())
                 if self._encoding is None and not block.isascii():
                     self._encoding = _encoding(block)
         self.is_ascii = self._encoding is None
@@ -91,7 +91,7 @@ class Text(Source):
     def _rows(self, places: Sequence[int]) -> Iterator[pyarrow.csv.CSVStreamingReader]:
         names = [str(place) for place in range(len(self.names))]
         chosen = [names[place] for place in places]
-        with self._open() as stream:
+        with open_file(self._path) as file, self._unpack(file) as stream:
             stream = pa.transcoding_input_stream(stream, self._encoding or "utf-8", "utf-8")
             stream.read(self._start)
             with pyarrow.csv.open_csv(
@@ -110,15 +110,16 @@ class Text(Source):
                 yield reader
 
     @contextmanager
-    def _open(self) -> Iterator[pa.NativeFile]:
+    def _unpack(self, file: pa.NativeFile) -> Iterator[pa.NativeFile]:
+        """The file's bytes. Whatever goes wrong within the block is blamed on it."""
         ending = self._path.suffix.lower()
         try:
             with ExitStack() as stack:
                 if ending == ".zip":
-                    archive = stack.enter_context(zipfile.ZipFile(self._path))
+                    archive = stack.enter_context(zipfile.ZipFile(file))
                     file = archive.open(self._only_member(archive))
-                else:
-                    file = lzma.open(self._path) if ending == ".xz" else open_file(self._path)  # noqa: SIM115
+                elif ending == ".xz":
+                    file = stack.enter_context(lzma.open(file))
                 yield stack.enter_context(pa.input_stream(file, compression=_CODECS.get(ending)))
         except (*_FAILURES, zipfile.BadZipFile) as error:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -41,6 +41,12 @@ def pick(tables: list[tuple[str, TableLike]], name: str, label: str) -> TableLik
     return found[0]
 
 
+def open_named(name: str, table: TableLike, expected: Sequence[str]) -> Source:
+    source = open_source(table, expected)
+    source.label = source.label if isinstance(table, str | os.PathLike) else f"table {name!r}"
+    return source
+
+
 def open_tables(data: Data, task: Task) -> dict[str, Source] | Source:
     """The task's tables by name, or else the one table that has a column for each variable."""
     flat = [*task.keys, *task.id_within, *task.time_aliases, *(variable.name for variable in task.declared)]
@@ -49,7 +55,7 @@ def open_tables(data: Data, task: Task) -> dict[str, Source] | Source:
         has_all = {table.name.casefold() for table in task.tables} <= {name.casefold() for name, _ in tables}
         if not is_parts(data) or (has_all and len(task.tables) > 1):
             picked = {table.name: pick(tables, table.name, describe(data)) for table in task.tables}
-            return {own.name: open_source(picked[own.name], columns_of(own, task)) for own in task.tables}
+            return {own.name: open_named(own.name, picked[own.name], columns_of(own, task)) for own in task.tables}
     if isinstance(data, Mapping):
         raise HealthGymError(f"Task {task.name!r} lists no `tables`, so it takes one table and not a dictionary.")
     long = columns_of(task.tables[0], task) if len(task.tables) == 1 else []
