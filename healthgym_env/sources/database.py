@@ -17,6 +17,8 @@ from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
 
 _ENDINGS = (".parquet", ".csv", ".csv.gz")  # in order of preference
+_BLANKS = ["", "NA", "NULL"]  # the last two as R and database clients write them
+_NOT_RAW = "pre_MEDS"  # where MIMIC_IV_MEDS keeps altered copies of the tables, under their own names
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "900MB",
     "threads": min(os.cpu_count() or 1, 4),  # each needs its own buffers
@@ -31,7 +33,15 @@ class Database:
         self.files: set[Path] = set()  # that were read
         self._connection = connection
         # MIMIC-IV keeps its tables in hosp/ and icu/, and unpacking its archive adds a folder.
-        self._levels = [sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in ("*", "*/*", "*/*/*")]
+        self._levels = [self.glob(pattern) for pattern in ("*", "*/*", "*/*/*")]
+
+    def glob(self, pattern: str) -> list[Path]:
+        """The files that match, but for hidden ones, such as those that macOS adds to an archive."""
+        return [
+            path
+            for path in sorted(filter(Path.is_file, self.folder.glob(pattern)))
+            if not any(part.startswith(".") or part == _NOT_RAW for part in path.relative_to(self.folder).parts)
+        ]
 
     def find(self, table: str) -> Path | None:
         """A table's file, in either letter case."""
@@ -51,7 +61,10 @@ class Database:
         """
         if not paths:
             if (found := self.find(name)) is None:
-                raise HealthGymError(f"{self.folder}: has no table {name} (as {', '.join(_ENDINGS)}, in either case).")
+                raise HealthGymError(
+                    f"{self.folder}: has no table {name}, in it or up to two levels below "
+                    f"(as {', '.join(_ENDINGS)}, in either case)."
+                )
             paths = [found]
         self.files.update(paths)
         label = paths[0] if len(paths) == 1 else os.path.commonpath(paths)
@@ -87,11 +100,17 @@ class Database:
         files = [glob.escape(str(path.absolute())) for path in paths]
         name = paths[0].name.lower()
         if name.endswith(".parquet"):
-            return self._connection.read_parquet(files, hive_partitioning=False)
+            return self._connection.read_parquet(files, hive_partitioning=False, union_by_name=True)
         # Types and quoting are stated, since a guess from the first rows fails on later ones.
         compression: Literal["gzip", "none"] = "gzip" if name.endswith(".gz") else "none"
         return self._connection.read_csv(
-            files[0], header=True, all_varchar=True, quotechar='"', escapechar='"', compression=compression
+            files[0],
+            header=True,
+            all_varchar=True,
+            quotechar='"',
+            escapechar='"',
+            compression=compression,
+            na_values=_BLANKS,
         )
 
 

@@ -13,6 +13,7 @@ _CALCIUM_MG_PER_MMOL = 4.008  # mg/dL in one mmol/L
 _READING = f"""try_cast(rtrim(text, '% ') AS DOUBLE) AS number, CASE
     WHEN name = 'Device' THEN {oxygen.device("text")}
     WHEN name = 'Mech' THEN 1
+    WHEN name IN {events.GCS_PARTS} THEN {events.named_by("text", ITEMS["gcs_part"])}::INT
     WHEN name = 'IonisedCa' AND number > 2 THEN number / {_CALCIUM_MG_PER_MMOL}
     WHEN label = 'base deficit' THEN -number
     ELSE number

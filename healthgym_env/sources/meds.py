@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
+from healthgym_env.errors import HealthGymError
 from healthgym_env.sources import events, metavision, mimic
 from healthgym_env.sources.database import Database
 from healthgym_env.sources.mimic import diagnoses, infections
@@ -84,6 +85,15 @@ def _add_missing_order_ids(db: Database) -> None:
 
 
 def _events(db: Database) -> AbstractContextManager[None]:
-    """One `events` table, or the shards under data/ of a whole MEDS dataset."""
-    shards = [] if db.find("events") else sorted((db.folder / "data").rglob("*.parquet"))
+    """One `events` table, or the shards under data/ of a whole MEDS dataset, which may have a folder of its own."""
+    if db.find("events"):
+        return db.table("events", _COLUMNS)
+    shards = db.glob("data/**/*.parquet")
+    if not shards:
+        shards = db.glob("*/data/**/*.parquet")
+        if len({shard.relative_to(db.folder).parts[0] for shard in shards}) != 1:
+            raise HealthGymError(
+                f"{db.folder}: needs a table events, or just one MEDS dataset: Parquet files under data/, there or "
+                "one level below. For MIMIC-IV as it is downloaded, the source is mimic4."
+            )
     return db.table("events", _COLUMNS, shards)

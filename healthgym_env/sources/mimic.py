@@ -25,7 +25,7 @@ def make_stays(db: Database, age: str, carevue: str) -> None:
     db.load("admissions", "hadm_id BIGINT, deathtime? TIMESTAMP, hospital_expire_flag INT")
     db.sql(f"""
         CREATE TABLE stays AS
-        SELECT stay_id AS stay, subject_id AS person, hadm_id, intime, least({age}, 90) AS age,
+        SELECT stay_id AS stay, subject_id AS person, hadm_id, intime, if({age} > 90, 90, {age}) AS age,
             CASE gender WHEN 'F' THEN 1 WHEN 'M' THEN 0 END AS female,
             row_number() OVER (PARTITION BY subject_id ORDER BY intime) > 1 AS readmitted,
             hospital_expire_flag AS died,

@@ -218,3 +218,20 @@ def test_a_diagnosis_stands_in_for_a_culture_only_if_relaxed(eicu):
     with pytest.raises(HealthGymError, match="--relaxed"):
         eicu.extract("sepsis")
     assert len(eicu.extract("sepsis", relaxed=True).cohort) == 1
+
+
+@pytest.mark.parametrize(
+    ("eye", "verbal", "motor", "total"),
+    [
+        ("3-->(E3) to speech", "4-->(V4) confused", "5-->(M5) localizes pain", 12),
+        ("2", "Incomprehensible sounds", "Abnormal flexion", 7),
+        ("1", "None", "Flaccid", 3),
+        ("4", "Trached or intubated", "Obeys simple commands", None),
+    ],
+)
+def test_a_gcs_is_summed_from_the_best_responses(eicu, eye, verbal, motor, total):
+    eicu.widen("nursecharting", "nursingchartcelltypevallabel")
+    for part, text in {"Eye": eye, "Verbal": verbal, "Motor": motor}.items():
+        eicu.add("nursecharting", (100, 10, "Value", text, f"Best {part} Response"))
+    cohort = eicu.extract("hypotension").cohort
+    assert (cohort.column("GCS_total")[0] if cohort.measured("GCS_total")[0] else None) == total

@@ -5,6 +5,7 @@ import tempfile
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from healthgym_env import HealthGymError, read_cohort
@@ -108,3 +109,19 @@ def test_the_open_mimic4_demo_has_its_known_count_of_hypotensive_stays(open_data
     cohort = extract("hypotension", "mimic4-meds", open_data / "mimic4_demo_meds", relaxed=True).cohort
     assert len(cohort) == 62
     assert (np.maximum.reduceat(cohort.column("vasopressors"), cohort.starts) > 0).sum() == 39
+
+
+@pytest.mark.parametrize("blank", ["NA", "NULL"])
+def test_tables_saved_by_r_or_a_database_client_give_the_same(mimic4, blank):
+    mimic4.add("inputevents", (100, 225158, 10, 11, 500, "mL", None, None, "FinishedRunning"))
+    expected = mimic4.extract("sepsis").cohort.values
+    for path in mimic4.path.iterdir():
+        pd.read_csv(path).to_csv(path, index=False, na_rep=blank)
+    np.testing.assert_array_equal(extract("sepsis", "mimic4", mimic4.path).cohort.values, expected)
+
+
+@pytest.mark.parametrize("cells", [{"anchor_age": None}, {"subject_id": 2}])
+def test_an_unknown_age_is_not_an_old_age(mimic4, cells):
+    mimic4.set("patients", **cells)
+    with pytest.raises(HealthGymError, match="-1  under 18, or of unknown age"):
+        mimic4.extract("hypotension")

@@ -1,6 +1,7 @@
 """MIMIC-IV in MEDS form, by hand."""
 
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -160,3 +161,32 @@ def test_a_sharded_dataset_and_the_demo_s_column_name_give_the_same(meds):
         (meds.path / "data" / split).mkdir(parents=True)
         part.rename(columns={"numeric_value": "value"}).to_parquet(meds.path / "data" / split / "0.parquet")
     np.testing.assert_array_equal(extract("hypotension", "mimic4-meds", meds.path).cohort.values, expected)
+
+
+def test_the_folder_that_mimic_iv_meds_fills_is_read_as_it_is(meds, tmp_path):
+    meds.add("events", *infusion(221906, 45, 105, 0.1, 0.48), (1, 10, "LAB//226732//UNK", None))
+    meds.add("events", (1, 10, "LAB//223834//L/min", 12))
+    meds.path = tmp_path / "raw_input" / "hosp"
+    events = pd.read_csv(meds.write() / "events.csv", parse_dates=["time"])
+    (meds.path / "events.csv").unlink()
+    shards = tmp_path / "MEDS_output" / "data"
+    for path, table in {
+        tmp_path / "pre_MEDS/hosp/patients.parquet": pd.DataFrame({"subject_id": [1], "year_of_birth": ["2040"]}),
+        shards / "held_out/0.parquet": events[:9],  # without the column of texts
+        shards / "train/0.parquet": events[9:].assign(text_value=["Non-rebreather", "12"]),
+    }.items():
+        path.parent.mkdir(parents=True)
+        table.to_parquet(path)
+    (shards / "train" / "._0.parquet").write_bytes(b"Mac OS X")
+    cohort = extract("hypotension", "mimic4-meds", tmp_path).cohort
+    assert cohort.column("vasopressors")[:3] == approx([1.5, 4.5, 0])
+    assert cohort.column("FiO2")[0] == 0.9
+
+    shutil.copytree(shards.parent, tmp_path / "MEDS_older")
+    with pytest.raises(HealthGymError, match="just one MEDS dataset"):
+        extract("hypotension", "mimic4-meds", tmp_path)
+
+
+def test_raw_tables_are_not_taken_for_meds(mimic4):
+    with pytest.raises(HealthGymError, match="the source is mimic4"):
+        extract("hypotension", "mimic4-meds", mimic4.write())

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from healthgym_env import HealthGymError, read_cohort
 from healthgym_env.cli import main
+from healthgym_env.offline import transitions
 from healthgym_env.sources import extract
 from healthgym_env.sources.mimic import ITEMS
 
@@ -160,3 +161,19 @@ def test_the_demo_gives_the_same_cohort_raw_and_in_meds_form(demo, task, stays):
     assert rows.sum() == {"hypotension": 0, "sepsis": 2}[task]
     assert np.isin(np.repeat(raw.cohort.ids, raw.cohort.lengths)[rows], soon_back).all()
     assert not raw.cohort.steps[rows].any()
+
+
+def test_uncharted_urine_earns_no_waiver_once_the_file_is_read_again(mimic4, tmp_path):
+    """The pressure is 60 throughout, which costs 0.05 unless the next hour has 30 mL of urine."""
+    mimic4.add("outputevents", (100, 226559, 70, 200), (100, 226559, 250, 10))
+    out = tmp_path / "out.csv"
+    assert main(["extract", "hypotension", "--source", "mimic4", str(mimic4.write()), "--out", str(out)]) == 0
+    assert transitions(read_cohort(out, "hypotension")).rewards[:5] == approx([0, -0.05, -0.05, -0.05, -0.05])
+
+
+def test_uncharted_urine_is_a_failing_kidney_once_the_file_is_read_again(mimic4, tmp_path):
+    """The renal score goes 0, 4, 4, 3, 0. A point costs 0.125, and a step without change 0.025."""
+    mimic4.add("outputevents", (100, 226559, 70, 400), (100, 226559, 800, 50), (100, 226559, 1000, 300))
+    out = tmp_path / "out.csv"
+    assert main(["extract", "sepsis", "--source", "mimic4", str(mimic4.write()), "--out", str(out)]) == 0
+    assert transitions(read_cohort(out, "sepsis")).rewards[:4] == approx([-0.5, -0.025, 0.125, 0.375])
