@@ -22,7 +22,10 @@ def _breaches(encoded: Encoded) -> Iterator[tuple[str, str, np.ndarray]]:
             continue
         flag = encoded.places.get(encoded.task.flag_of.get(column.name, ""))
         if flag is not None and variable.carries:
-            yield column.name, "that change it unrecorded", (encoded.changes(values) != 0) & (encoded.values[flag] == 0)
+            changed = encoded.changes(values) != 0
+            if variable.aggregate == "sum":  # an amount that nobody recorded may be written as none
+                changed &= values != 0
+            yield column.name, "that change it unrecorded", changed & (encoded.values[flag] == 0)
         if variable.total_of and encoded.task.variable(variable.total_of).bounds[0] >= 0:
             yield column.name, "where this running total falls", encoded.changes(values) < 0
 

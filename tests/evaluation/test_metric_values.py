@@ -16,7 +16,7 @@ from evaluation.metrics.correlations import static_taus
 from evaluation.metrics.detection import auc, stay_detector
 from evaluation.neighbours import nearest
 from evaluation.privacy.checks import true_positive_rate
-from healthgym_env import Cohort, HealthGymError
+from healthgym_env import Cohort, HealthGymError, load_cohort
 from healthgym_env.offline import transitions
 from healthgym_env.tasks import Variable
 
@@ -269,3 +269,17 @@ def test_metrics_are_averaged_over_copies_and_looked_up_by_name(table):
     with pytest.raises(HealthGymError, match=r"no metric named 'helinger'.*hellinger"):
         find_metric("helinger")
     assert all(metric.about for metric in METRICS.values())
+
+
+def test_an_unrecorded_amount_may_be_none_but_not_another_amount():
+    carried = load_cohort("hypotension", 30)
+    unrecorded = ~carried.measured("urine")
+
+    def with_urine(amounts):
+        values = carried.values.copy()
+        values[unrecorded, carried.task.index["urine"]] = amounts
+        return replace(carried, values=values)
+
+    none, invented = with_urine(0), with_urine(1000.5 + np.arange(unrecorded.sum()))
+    assert measure("impossible", carried, none) == 0
+    assert measure("impossible", none, invented) == pytest.approx((unrecorded & (carried.steps > 0)).mean())
