@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from healthgym_env.envs.episodes import Episodes
 from healthgym_env.envs.options import Options, checked_options
 from healthgym_env.envs.simulated import SimulatedEpisodes
 from healthgym_env.errors import HealthGymError
+from healthgym_env.models import Model
 from healthgym_env.observations import LIMIT
 from healthgym_env.simulation.noise import derive, place_keys
 from healthgym_env.simulation.patients import Simulator
@@ -30,6 +32,8 @@ class Base:
         if render_mode not in (None, *METADATA["render_modes"]):
             raise HealthGymError(f"render_mode is one of {METADATA['render_modes']}, not {render_mode!r}.")
         self._check_names(settings)
+        if not isinstance(model := settings.get("model"), str | os.PathLike | Model | None):
+            raise HealthGymError(f"model is a path, a Model or a shipped model's name, not {model!r}.")
         self.render_mode, self.start = render_mode, start
         self.episodes = episodes = type(self).episodes_type(count, render_mode is not None, **settings)
         self.task, self.reward, self.history = episodes.task, episodes.reward, episodes.history

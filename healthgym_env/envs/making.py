@@ -24,7 +24,7 @@ def make_env(env: ModelLike, **settings: Any) -> gym.Env:
         return gym.make("HealthGym-Custom-v0", model=env, **settings)
     try:
         return gym.make(ENV_IDS.get(env, env), **settings)
-    except gym.error.Error as error:
+    except (gym.error.Error, ModuleNotFoundError) as error:  # Gymnasium imports whatever precedes a colon
         raise HealthGymError(
             f"{env!r} is no model file, no environment id, nor one of {', '.join(ENV_IDS)}: {error}"
         ) from None

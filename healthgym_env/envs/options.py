@@ -58,7 +58,7 @@ def logged_start(cohort: Cohort, options: Options, count: int, at_end: bool = Fa
         return LoggedStart(cohort, cohort.ends[stays], in_order=len(stays) == count)
 
     step = options.get("step", 0)
-    if not isinstance(step, Integral) or int(step) < 0:
+    if isinstance(step, bool) or not isinstance(step, Integral) or int(step) < 0:
         raise HealthGymError(f"'step' is a whole number from 0, not {step!r}.")
     short = cohort.lengths[stays] <= int(step) + 1
     if short.all() or (short.any() and "patient" in options):
@@ -95,6 +95,8 @@ def _places_of(cohort: Cohort, patients: Any) -> np.ndarray:
     """An id is found as it is or as text, since a file's reader decides which of the two a cohort holds."""
     places = {form: place for place, name in enumerate(cohort.ids.tolist()) for form in (name, str(name))}
     wanted = np.ravel(patients).tolist()
+    if any(isinstance(name, bool) for name in wanted):
+        raise HealthGymError("'patient' is an id or a list of ids, not a mask.")
     found = [places.get(name, places.get(str(name))) for name in wanted]
     if not found or None in found:
         raise HealthGymError(f"{cohort.source}: has no patient {wanted[found.index(None)] if found else patients}.")

@@ -15,9 +15,10 @@ from healthgym_env.models import ModelLike, load_cohort, load_model
 from healthgym_env.offline.arrays import transitions
 from healthgym_env.registration import REFERENCE
 from healthgym_env.rewards import RewardLike
-from healthgym_env.tasks import BUILT_IN, TaskLike
+from healthgym_env.tasks import BUILT_IN, TaskLike, load_task
 
 NO_ACTION = -1
+_SAMPLED = 300  # stays, where no data is given
 
 
 class ReplayEpisodes(Episodes):
@@ -31,11 +32,14 @@ class ReplayEpisodes(Episodes):
         model: ModelLike | None = None,
         data: Any = None,
         task: TaskLike | None = None,
-        patients: int = 300,
+        patients: int | None = None,
         reward: RewardLike = None,
         history: int = 1,
     ) -> None:
-        self.cohort = cohort = _open_log(model, data, task, checked_count("patients", patients))
+        if patients is not None and data is not None:
+            raise HealthGymError("patients= says how many stays to sample, and data= brings its own.")
+        patients = _SAMPLED if patients is None else checked_count("patients", patients)
+        self.cohort = cohort = _open_log(model, data, task, patients)
         super().__init__(count, cohort.task, reward, history)
         self._frames, self._values = self.observer(cohort.charts(), cohort.steps)
         logged = transitions(cohort, reward)
@@ -92,6 +96,8 @@ class ReplayEpisodes(Episodes):
 
 
 def _open_log(model: ModelLike | None, data: Any, task: TaskLike | None, patients: int) -> Cohort:
+    if isinstance(data, Cohort) and task is not None and load_task(task).name != data.task.name:
+        raise HealthGymError(f"{data.source}: is a cohort of task {data.task.name!r} already, so leave task= out.")
     if isinstance(data, Cohort) or (data is not None and task is not None):
         return as_cohort(data, data.task if task is None else task)
     if task is not None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
@@ -79,8 +80,8 @@ class Transitions:
 
     def returns(self, discount: float = 1.0) -> np.ndarray:
         """Each stay's discounted sum of rewards; 0 for a stay of one row. (stays,)"""
-        if not 0 <= discount <= 1:
-            raise HealthGymError(f"The discount must lie between 0 and 1, not {discount}.")
+        if isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+            raise HealthGymError(f"The discount must lie between 0 and 1, not {discount!r}.")
         return np.bincount(self.stays, self.rewards * discount**self.steps, minlength=len(self.cohort))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -121,6 +121,8 @@ def _import_minari() -> Any:
 def _made(env: Any, reward: RewardLike, history: int) -> gym.Env | None:
     if names_env(env):
         return make_env(env, history=history, reward=reward)
+    if not isinstance(env, gym.Env | None):
+        raise HealthGymError(f"env is a single environment, its id, a model or its path, not {env!r}.")
     if env is not None and (reward is not None or history != 1):
         raise HealthGymError("The environment is already made: give reward and history to gym.make instead.")
     return env
@@ -160,11 +162,24 @@ def _plain_spec(env: gym.Env) -> gym.envs.registration.EnvSpec:
         del kwargs["reward"]
         notify("Minari cannot store a reward function: pass it again, as recover_environment(reward=f).")
     for name in kwargs.keys() & {"model", "data", "task"}:
-        if isinstance(kwargs[name], str | Path) and Path(kwargs[name]).is_file():
+        if isinstance(kwargs[name], str) and Path(kwargs[name]).is_file():
             kwargs[name] = str(Path(kwargs[name]).resolve())
-        elif not isinstance(kwargs[name], str | None):
-            raise HealthGymError(f"Minari cannot store the environment's {name}: save it, and give gym.make the path.")
-    return replace(env.spec, kwargs=kwargs)
+    return replace(env.spec, kwargs={name: _plain(name, value) for name, value in kwargs.items()})
+
+
+def _plain(name: str, setting: Any) -> Any:
+    """Minari would leave the whole environment out for one setting that is no JSON, such as a NumPy integer."""
+    if isinstance(setting, Mapping):
+        return {key: _plain(name, value) for key, value in setting.items()}
+    if isinstance(setting, list | tuple | np.ndarray):
+        return [_plain(name, value) for value in setting]
+    if isinstance(setting, np.generic):
+        return setting.item()
+    if isinstance(setting, Path):
+        return str(setting.resolve())
+    if not isinstance(setting, str | int | float | None):
+        raise HealthGymError(f"Minari cannot store the environment's {name}: save it, and give gym.make the path.")
+    return setting
 
 
 def _episodes(found: Transitions, stays: np.ndarray) -> Iterator[EpisodeBuffer]:

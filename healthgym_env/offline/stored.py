@@ -15,6 +15,7 @@ from healthgym_env.errors import HealthGymError
 from healthgym_env.offline.packing import unpack
 from healthgym_env.offline.provenance import LOG_OF
 from healthgym_env.registration import ENV_IDS
+from healthgym_env.rewards import Reward
 from healthgym_env.tasks import load_task
 
 if TYPE_CHECKING:
@@ -61,14 +62,16 @@ def normalized_score(task: str, returns: ArrayLike | Rollout | Estimate) -> Any:
     if not isinstance(task, str) or task not in tasks:
         raise HealthGymError(f"{task!r} has no normalised score. These have: {', '.join(tasks)}.")
     if isinstance(returns, Rollout):
-        if (returns.task, returns.discount) != (tasks[task], 1):
+        if (returns.task, returns.reward, returns.discount) != (tasks[task], Reward(load_task(tasks[task])).name, 1):
             raise HealthGymError(
-                f"The scale is for undiscounted returns of task {tasks[task]!r}. This rollout is of task "
-                f"{returns.task!r}, with a discount of {returns.discount}."
+                f"The scale is for undiscounted returns of task {tasks[task]!r}, under its own reward. This rollout "
+                f"is of task {returns.task!r}, with the reward {returns.reward} and a discount of {returns.discount}."
             )
         returns = returns.value
     if isinstance(returns, Estimate):
         returns = returns.mean
+    if np.asarray(returns).dtype.kind not in "iuf":
+        raise HealthGymError("A score is of numbers, or of one rollout or its value.")
     index = read_index(tasks[task])
     return 100 * (np.subtract(returns, index.random_return) / (index.expert_return - index.random_return))
 

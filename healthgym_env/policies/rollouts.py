@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -24,8 +25,10 @@ from healthgym_env.simulation.noise import patient_keys
 from healthgym_env.simulation.patients import Patients
 from healthgym_env.simulation.recording import record
 from healthgym_env.simulation.starting import start_episodes
+from healthgym_env.tasks import format_task
 
 _BATCH = 1024
+_FINGERPRINTED = 32  # patients
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +43,8 @@ class Rollout:
     lengths: np.ndarray  # (patients,) rows
     events: dict[str, np.ndarray]  # each binary outcome: (patients,) bool
     outside: float  # the share of decisions that the action mask advised against
+    reward: str  # its name
+    fingerprint: str  # of the task and of the patients as they arrive, which no policy changes
 
     @property
     def value(self) -> Estimate:
@@ -56,8 +61,17 @@ class Rollout:
 
     def __sub__(self, other: Rollout) -> Estimate:
         """The mean gain in return over `other`, paired patient by patient."""
+        if not isinstance(other, Rollout):
+            return NotImplemented
         if (self.env, self.seed, len(self.returns)) != (other.env, other.seed, len(other.returns)):
             raise HealthGymError("A paired difference needs the same environment, seed and number of patients.")
+        if self.fingerprint != other.fingerprint:
+            raise HealthGymError("A paired difference needs the same patients, but the models or subgroups differ.")
+        if (self.reward, self.discount) != (other.reward, other.discount):
+            raise HealthGymError(
+                f"A paired difference needs one reward and discount, not {self.reward} at {self.discount} and "
+                f"{other.reward} at {other.discount}."
+            )
         return Estimate.of_mean(self.returns - other.returns)
 
     def __repr__(self) -> str:
@@ -88,12 +102,20 @@ def rollout(
         if variable.role == "outcome" and variable.type == "binary"
     }
     outside = float(strayed.sum() / (lengths - 1).sum())
-    return Rollout(stage.name, task.name, seed, discount, returns, lengths, events, outside)
+    reward, fingerprint = stage.reward.name, _fingerprint(stage, min(patients, _FINGERPRINTED), seed)
+    return Rollout(stage.name, task.name, seed, discount, returns, lengths, events, outside, reward, fingerprint)
 
 
 def collect(policy: Any, env: EnvLike, patients: int = 1000, seed: int = 0, **settings: Any) -> Cohort:
     """A log of the patients that `rollout` scores, with the policy's probability of every action on every row."""
     return Cohort.concat([log for log, _ in _play(as_policy(policy), stage_of(env, **settings), patients, seed)])
+
+
+def _fingerprint(stage: Stage, patients: int, seed: int) -> str:
+    """Two models may draw the same first charts, but their clinicians' probabilities still tell them apart."""
+    first = start_episodes(stage.simulator, patient_keys(seed, np.arange(patients)), stage.static)
+    parts = format_task(stage.simulator.task).encode(), first.charts.tobytes(), first.clinician_probs.tobytes()
+    return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def _play(policy: Policy, stage: Stage, patients: int, seed: int) -> Iterator[tuple[Cohort, float]]:

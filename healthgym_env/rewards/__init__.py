@@ -26,6 +26,7 @@ class Reward:
 
     def __init__(self, task: Task, reward: RewardLike = None) -> None:
         self._function = reward if callable(reward) else _named(task, reward)
+        self.name = _name_of(self._function)
         self._places = {variable.name: (variable.is_lagged, task.index[variable.name]) for variable in task.columns}
         self._places |= {f"previous {task.columns[place].name}": (False, place) for place in task.lagged}
 
@@ -63,12 +64,20 @@ class _Row(Columns):
         return len(self._places)
 
 
+def _name_of(function: Callable[..., np.ndarray]) -> str:
+    """A function's name, with any arguments that are bound to it."""
+    if not isinstance(function, partial):
+        return getattr(function, "__qualname__", type(function).__qualname__)
+    bound = [*map(repr, function.args), *(f"{key}={value!r}" for key, value in sorted(function.keywords.items()))]
+    return _name_of(function.func) + (f"({', '.join(bound)})" if bound else "")
+
+
 def _named(task: Task, name: str | None) -> RewardFunction:
     if name is None:
         if task.reward is None:
             raise HealthGymError(f"Task {task.name!r} names no reward: pass reward=f(row, action, next_row, done).")
         name = task.reward.name
-    if name not in NAMED:
+    if not isinstance(name, str) or name not in NAMED:
         raise HealthGymError(f"There is no reward named {name!r}. There are: {', '.join(NAMED)}.")
     function = NAMED[name]
     parameters = task.reward.parameters if task.reward and task.reward.name == name else {}

@@ -30,6 +30,10 @@ def test_numpys_booleans_and_integers_are_taken(toy):
         ("-Replay", {"effects": False}, "no setting 'effects'. It has: model, data, task, patients, reward, history"),
         ("-Replay", {"task": "hiv"}, "task= says how to read data="),
         ("-Replay", {"patients": 0.5}, "patients is a whole number"),
+        ("-Replay", {"data": "ward.csv", "patients": 5}, "data= brings its own"),
+        ("", {"model": 0}, "model is a path"),
+        ("-Replay", {"model": ["hiv"]}, "model is a path"),
+        ("", {"reward": {"name": "hiv"}}, "no reward named"),
         ("", {"history": True}, "history is a whole number"),
         ("", {"start": False}, "start is a dict"),
         ("", {"start": "female"}, "start is a dict"),
@@ -53,3 +57,16 @@ def test_a_time_limit_is_a_count(toy, limit):
 def test_a_faulty_reset_is_named(toy, num_envs, arguments):
     with pytest.raises(HealthGymError, match=next(iter(arguments))):
         toy(num_envs).reset(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"task": "sepsis"}, "is a cohort of task 'toy' already"),
+        ({"start": {"step": True}}, "'step' is a whole number"),
+        ({"start": {"patient": np.arange(9) > 3}}, "not a mask"),
+    ],
+)
+def test_a_faulty_choice_among_logged_stays_is_named(toy, toy_model, settings, message):
+    with pytest.raises(HealthGymError, match=message):
+        toy(kind="-Replay", data=toy_model().sample(9), **settings)

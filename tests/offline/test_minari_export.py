@@ -157,3 +157,21 @@ def test_bad_input(ward):
             to_minari(*arguments)
     with pytest.raises(HealthGymError, match="no local dataset"):
         from_minari("absent-v0")
+
+
+def test_numpy_settings_and_paths_are_recovered(tmp_path):
+    log = collect("random", "hiv", patients=3)
+    log.to_frame().to_parquet(tmp_path / "log.parquet")
+    start = {"data": tmp_path / "log.parquet", "patient": np.array([2]), "step": np.int64(5)}
+    env = gym.make("HealthGym-HIV-v0", history=np.int64(2), effects=np.True_, start=start)
+    to_minari(log, "swept-v0", env)
+    recovered = minari.load_dataset("swept-v0").recover_environment()
+    assert np.array_equal(recovered.reset(seed=0)[0], env.reset(seed=0)[0])
+
+
+def test_an_environment_that_could_not_be_recovered_is_refused():
+    log = collect("random", "hiv", patients=2)
+    with pytest.raises(HealthGymError, match="cannot store the environment's start"):
+        to_minari(log, "lost-v0", gym.make("HealthGym-HIV-v0", start={"data": log}))
+    with pytest.raises(HealthGymError, match="env is a single environment"):
+        to_minari(log, "lost-v0", gym.make_vec("HealthGym-HIV-v0", 2))

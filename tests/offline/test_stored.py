@@ -79,6 +79,10 @@ def test_a_rollout_on_another_scale_is_not_scored():
         normalized_score("sepsis", rollout(0, "hiv", patients=1))
     with pytest.raises(HealthGymError, match=r"a discount of 0\.9"):
         normalized_score("hiv", rollout(0, "hiv", patients=1, discount=0.9))
+    with pytest.raises(HealthGymError, match="with the reward hypotension_dose_penalty"):
+        normalized_score("hypotension", rollout(0, "hypotension", patients=1, reward="hypotension_dose_penalty"))
+    with pytest.raises(HealthGymError, match="of numbers, or of one rollout"):
+        normalized_score("hiv", [Estimate(1, 0, 2)])
 
 
 def test_a_damaged_file_is_refused(tmp_path, monkeypatch):

@@ -46,6 +46,7 @@ def test_the_reference_simulator_has_the_name_that_model_takes():
         ("absent.hgym", {}, "absent.hgym: there is no such model file"),
         (Path("absent"), {}, "absent: there is no such model file"),
         ("absent", {}, "is no model file, no environment id"),
+        (r"Q:\models\absent", {}, "is no model file, no environment id"),
         ("absent.hgym", {"model": "hiv"}, "leave model= out"),
     ],
 )

@@ -1,9 +1,11 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import stats
 
-from healthgym_env import HealthGymError, collect, rollout
+from healthgym_env import HealthGymError, collect, load_model, rollout
 from healthgym_env.offline import transitions
 from healthgym_env.policies import Estimate, Policy, Rule, mix, policy_probs
 
@@ -148,3 +150,35 @@ def test_what_would_give_a_wrong_return_is_refused(toy):
 def test_bad_settings(toy, settings, message):
     with pytest.raises(HealthGymError, match=message):
         rollout(0, toy(), **settings)
+
+
+def test_a_difference_needs_one_model(tmp_path):
+    load_model("hiv").save(learned := tmp_path / "learned.hgym")
+    assert (rollout(3, learned, 4) - rollout(3, load_model("hiv"), 4, history=2)).mean == 0
+    with pytest.raises(HealthGymError, match="the models or subgroups differ"):
+        rollout(3, learned, 4) - rollout(3, "hiv-reference", 4)
+
+
+def test_a_difference_needs_one_subgroup(toy):
+    first, second = (rollout(1, toy(start={"static": {"group": group}}), 20) for group in (0, 1))
+    with pytest.raises(HealthGymError, match="the models or subgroups differ"):
+        first - second
+
+
+def test_a_difference_needs_one_reward_and_discount(toy_model):
+    def scaled(row, *_, factor):
+        return factor * row["dose"]
+
+    def run(factor, discount):
+        return rollout(1, toy_model, 20, discount=discount, reward=partial(scaled, factor=factor))
+
+    assert (run(2, 0.9) - run(2, 0.9)).mean == 0
+    for other in (run(3, 0.9), run(2, 1)):
+        with pytest.raises(HealthGymError, match="one reward and discount"):
+            run(2, 0.9) - other
+
+
+@pytest.mark.parametrize("discount", [True, "0.9", None])
+def test_a_discount_is_a_number(toy, discount):
+    with pytest.raises(HealthGymError, match="discount must lie between"):
+        rollout(1, toy(), 2, discount=discount)
