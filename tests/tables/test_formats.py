@@ -13,6 +13,7 @@ import pytest
 
 from healthgym_env import HealthGymError, draft_task, read_cohort
 from healthgym_env.cli import main
+from healthgym_env.tables.reading.formats import text
 
 pytestmark = pytest.mark.filterwarnings("ignore::healthgym_env.Notice")
 
@@ -114,8 +115,8 @@ def packed_workbook(path):
 
 
 def one_text_in_many_cells(path):
-    text = pd.Categorical.from_codes(np.zeros(200_000, dtype=int), ["x" * 100_000])
-    pd.DataFrame({"id": range(200_000), "x": text}).to_parquet(path)
+    cells = pd.Categorical.from_codes(np.zeros(200_000, dtype=int), ["x" * 100_000])
+    pd.DataFrame({"id": range(200_000), "x": cells}).to_parquet(path)
 
 
 def long_rows(path):
@@ -133,3 +134,10 @@ def test_a_small_file_that_unpacks_to_a_huge_one_is_refused_in_little_memory(tmp
     result = subprocess.run(command, capture_output=True, text=True)
     assert "unpacks past the limit" in result.stderr
     assert int(result.stdout.partition("VmHWM:")[2].split()[0]) < 400_000  # kB
+
+
+@pytest.mark.parametrize("cell", ['"two\nlines, ""quoted"""', "5'11\""])
+def test_blocks_of_a_text_file_end_with_a_row(make_task, save, monkeypatch, cell):
+    monkeypatch.setattr(text, "_BATCH_BYTES", 100)
+    path = save("id,note,x\n" + "".join(f"{number},{cell},{number}\n" for number in range(200)))
+    assert read_cohort(path, make_task('name = "x"', head="")).column("x").tolist() == list(range(200))

@@ -42,7 +42,7 @@ class Text(Source):
             head = stream.read(_HEAD_BYTES)
             self._encoding = None if head.isascii() else _encoding(head)
             text = codecs.getincrementaldecoder(self._encoding or "utf-8")().decode(head)
-        if "\0" in text[:100]:
+        if text[:100].count("\0") > len(text[:100]) / 4:
             raise HealthGymError(f'{path}: is no text, or is UTF-16 without a byte-order mark. Save it as "CSV UTF-8".')
         lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", text)[:TITLE_ROWS]
         self._start = len(codecs.BOM_UTF8) * text.startswith("\ufeff")
@@ -57,19 +57,11 @@ class Text(Source):
 
     def read(self, places: Sequence[int]) -> list[pa.ChunkedArray]:
         check_size(self.label, self._lines - TITLE_ROWS, len(places))
-        with self._rows(places) as reader:
-            return reader.read_all().columns
+        return pa.concat_tables(self._tables(places)).columns
 
     def batches(self, places: Sequence[int]) -> Iterator[list[pa.ChunkedArray]]:
         check_size(self.label, self._lines - TITLE_ROWS, len(places), in_batches=True)
-        with self._rows(places) as reader:
-            blocks = []
-            for block in reader:
-                blocks.append(block)
-                if len(blocks) * _BLOCK_BYTES >= _BATCH_BYTES:
-                    yield pa.Table.from_batches(blocks).combine_chunks().columns
-                    blocks = []
-            yield pa.Table.from_batches(blocks, reader.schema).combine_chunks().columns
+        yield from (table.combine_chunks().columns for table in self._tables(places))
 
     @cached_property
     def _lines(self) -> int:
@@ -87,27 +79,28 @@ class Text(Source):
             notify(f"{self.label}: is not UTF-8, so it is read as Windows-1252 (Western European).")
         return lines
 
-    @contextmanager
-    def _rows(self, places: Sequence[int]) -> Iterator[pyarrow.csv.CSVStreamingReader]:
+    def _tables(self, places: Sequence[int]) -> Iterator[pa.Table]:
+        """Arrow's own streaming reader calls Python from threads that outlive it, which can abort the program."""
         names = [str(place) for place in range(len(self.names))]
         chosen = [names[place] for place in places]
+        options = (
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=_skip_if_empty
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(chosen, pa.string()),
+                include_columns=chosen,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
         with open_file(self._path) as file, self._unpack(file) as stream:
             stream = pa.transcoding_input_stream(stream, self._encoding or "utf-8", "utf-8")
             stream.read(self._start)
-            with pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True, invalid_row_handler=_skip_if_empty
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(chosen, pa.string()),
-                    include_columns=chosen,
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            ) as reader:
-                yield reader
+            for block in _whole_rows(stream):
+                (copy := pa.BufferOutputStream()).write(block)
+                yield pyarrow.csv.read_csv(copy.getvalue(), *options)
 
     @contextmanager
     def _unpack(self, file: pa.NativeFile) -> Iterator[pa.NativeFile]:
@@ -127,7 +120,7 @@ class Text(Source):
             elif "Empty CSV" in str(error):
                 cause = "has a header but no rows"
             else:
-                cause = f"cannot be read as a table ({error})"
+                cause = f"cannot be read as a table ({re.sub('Row #[0-9]+: ', '', str(error))})"  # it counts by block
             raise HealthGymError(f"{self.label}: {cause}.") from None
 
     def _only_member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
@@ -136,6 +129,22 @@ class Text(Source):
             raise HealthGymError(f"{self.label}: an archive must hold one CSV file, without a password. Unpack it.")
         check_unpacking(self.label, files[0].file_size, self._path.stat().st_size)
         return files[0]
+
+
+def _whole_rows(stream: pa.NativeFile) -> Iterator[bytes]:
+    """Blocks that end where a row does, and not at a line break within quotes."""
+    block = stream.read(_BATCH_BYTES)
+    while more := stream.read(_BATCH_BYTES):
+        newline = b"\n" if b"\n" in block else b"\r"
+        last = cut = block.rfind(newline) + 1
+        quotes = block.count(b'"', 0, cut)
+        while quotes % 2 and cut > max(last - _BLOCK_BYTES, 0):
+            cut, later = block.rfind(newline, 0, cut - 1) + 1, cut
+            quotes -= block.count(b'"', cut, later)
+        cut = (last if quotes % 2 or not cut else cut) or len(block)  # a lone quote, as in 5'11", opens nothing
+        yield block[:cut]
+        block = block[cut:] + more
+    yield block
 
 
 def _encoding(block: bytes) -> str:
