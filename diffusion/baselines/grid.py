@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 from scipy.special import boxcox1p
 
@@ -12,6 +14,11 @@ from healthgym_env.errors import HealthGymError
 MAX_CELLS = 2**20  # of one stay, as a matrix or inside a network
 _POWERS = np.linspace(-0.5, 2, 26)
 
+# Version 1 transformed numbers in the table's unit, and could decode a level that nobody has. The networks in files
+# from release 0.1.0 were trained for it, and their settings name no version.
+GridVersion = Literal[1, 2]
+UNLESS_STATED = {"grid_version": 1}
+
 
 class Grid:
     """With `bin_doses`, a numeric action is a category, as in the papers' hypotension table.
@@ -19,14 +26,15 @@ class Grid:
     With `padded`, there is always a one-hot group, since a row of zeros there is what marks padding.
     """
 
-    def __init__(self, schema: Schema, bin_doses: bool, padded: bool = False) -> None:
+    def __init__(self, schema: Schema, bin_doses: bool, version: GridVersion, padded: bool = False) -> None:
         self.schema = schema
         self.groups = [c for c in schema.columns if not c.variable.is_numeric or (bin_doses and c.variable.doses)]
         self.numerics = [c for c in schema.columns if c not in self.groups]
         self.sizes = [len(column.variable.levels) for column in self.groups] or [1] * padded
         self.features = len(self.numerics) + sum(self.sizes)
         self._offsets = len(self.numerics) + np.cumsum([0, *self.sizes])
-        self._positions = [_positions(column) for column in self.numerics]
+        self._positions = [_positions(column, version) for column in self.numerics]
+        self._unseen = [_unseen(column) & (version > 1) for column in self.groups]
 
     def check_size(self, rows: int, width: int, source: str) -> None:
         if rows * max(width, self.features) > MAX_CELLS:
@@ -70,14 +78,22 @@ class Grid:
         decoded = {}
         for place, (column, positions) in enumerate(zip(self.numerics, self._positions, strict=True)):
             decoded[column] = column.values[np.searchsorted((positions[1:] + positions[:-1]) / 2, cells(column, place))]
-        for column, start, stop in zip(self.groups, self._offsets, self._offsets[1:], strict=False):
-            decoded[column] = column.variable.levels[cells(column, slice(start, stop)).argmax(axis=1)]
+        for column, start, unseen in zip(self.groups, self._offsets, self._unseen, strict=False):
+            scores = np.where(unseen, -np.inf, cells(column, slice(start, start + len(unseen))))
+            decoded[column] = column.variable.levels[scores.argmax(axis=1)]
         return np.column_stack([decoded[column] for column in self.schema.columns])
 
 
-def _positions(column: Column) -> np.ndarray:
+def _unseen(column: Column) -> np.ndarray:
+    """The levels or dose bins that have no share of the readings. (levels,) bool"""
+    return np.bincount(column.variable.level_of(column.values), column.shares, len(column.variable.levels)) == 0
+
+
+def _positions(column: Column, version: GridVersion) -> np.ndarray:
     """Each value's place in [0, 1] after a Box-Cox transform, as in the Health Gym authors' code."""
     shifted = column.values - min(column.values[0], 0)
+    if version > 1 and (positive := shifted > 0).any():  # the transform adds 1, which must be small in any unit
+        shifted = shifted / np.quantile(shifted[positive], 0.1, weights=column.shares[positive], method="inverted_cdf")
     with np.errstate(all="ignore"):
         warped = boxcox1p(shifted, _POWERS[:, None])
         variances = (warped - (warped @ column.shares)[:, None]) ** 2 @ column.shares

@@ -7,7 +7,7 @@ from diffusion.baselines import weights
 from diffusion.baselines.base import Baseline
 from diffusion.baselines.gan.networks import Generator
 from diffusion.baselines.gan.settings import Settings
-from diffusion.baselines.grid import MAX_CELLS, Grid
+from diffusion.baselines.grid import MAX_CELLS, UNLESS_STATED, Grid
 from diffusion.baselines.stored import read_settings
 from healthgym_env.models import ModelFile
 
@@ -15,8 +15,8 @@ from healthgym_env.models import ModelFile
 class GANModel(Baseline):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
-        settings = read_settings(Settings, file.settings, file.name)
-        self.grid = Grid(self.schema, settings.bin_doses)
+        settings = read_settings(Settings, UNLESS_STATED | file.settings, file.name)
+        self.grid = Grid(self.schema, settings.bin_doses, settings.grid_version)
         self.grid.check_size(self.schema.longest, settings.width, file.name)
         self.generator = weights.restored(lambda: Generator(self.grid, settings), file)
         self.batch = MAX_CELLS // (self.schema.longest * max(settings.width, self.grid.features))

@@ -38,8 +38,9 @@ class Generator(nn.Module):
 class Critic(nn.Module):
     """Its embeddings are soft: they take the generator's probabilities as well as one-hot levels."""
 
-    def __init__(self, grid: Grid, width: int) -> None:
+    def __init__(self, grid: Grid, settings: Settings) -> None:
         super().__init__()
+        self.every_row, width = settings.every_row, settings.width
         self.parts = [len(grid.numerics), *grid.sizes]
         entries = [2 if size == 2 else EMBEDDING for size in grid.sizes]
         self.embeddings = nn.ModuleList(
@@ -53,5 +54,5 @@ class Critic(nn.Module):
         """(batch,)"""
         numerics, *groups = stays.split(self.parts, dim=2)
         embedded = [embed(group) for embed, group in zip(self.embeddings, groups, strict=True)]
-        _, (ends, _) = self.memory(self.stem(torch.cat([numerics, *embedded], dim=2)))
-        return self.verdict(torch.cat([*ends], dim=1))[:, 0]
+        rows, (ends, _) = self.memory(self.stem(torch.cat([numerics, *embedded], dim=2)))
+        return self.verdict(rows.mean(dim=1) if self.every_row else torch.cat([*ends], dim=1))[:, 0]

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from diffusion.baselines.grid import GridVersion
+
 Count = Annotated[int, Meta(ge=1)]
 Weight = Annotated[float, Meta(ge=0, le=1000)]
 Momentum = Annotated[float, Meta(ge=0, lt=1)]
@@ -17,9 +19,12 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     noise: tuple[Bound, Bound] = (-3, 3)  # the ends of the uniform input
     gumbel: Weight = 0.3  # the temperature of a Gumbel softmax over levels; 0 for a plain one
     bin_doses: bool = True
+    grid_version: GridVersion = 2
     curriculum: tuple[Count, ...] = (1, 1, 2, 2, 4, 4, 8)  # windows before whole stays, in equal shares of the budget
+    standardise: bool = True  # the critic sees numerics in standard deviations; if not, in [0, 1]
+    every_row: bool = True  # the critic scores each row; if not, only its last state in each direction
     critic_updates: Count = 2  # for each update of the generator
-    penalty_weight: Weight = 0.3
+    penalty_weight: Weight = 10
     correlation_weight: Weight = 1
     batch: Annotated[int, Meta(ge=2, le=1024)] = 48
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 3e-3
@@ -32,8 +37,9 @@ _CODE = {
     "width": 128,
     "noise": (0, 1),
     "gumbel": 0,
+    "standardise": False,
+    "every_row": False,
     "critic_updates": 5,
-    "penalty_weight": 10,
     "learning_rate": 1e-3,
     "betas": (0.9, 0.99),
     "decay": False,

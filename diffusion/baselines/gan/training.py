@@ -20,14 +20,16 @@ from diffusion.budget import Budget
 from healthgym_env.cohort import Cohort
 from healthgym_env.models import ModelFile
 
+_LEAST_SPREAD = 0.05  # of a numeric in [0, 1], so that a nearly constant one does not drown the rest
+
 
 def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> GANModel:
     settings = read_settings(Settings, given, "The gan generator", PRESETS)
     schema, rng = Schema.of(cohort), np.random.default_rng(seed)
-    grid, noise = Grid(schema, settings.bin_doses), weights.torch_rng(rng)
+    grid, noise = Grid(schema, settings.bin_doses, settings.grid_version), weights.torch_rng(rng)
     grid.check_size(schema.longest, settings.width, cohort.source)
     generator = weights.initialised(lambda: Generator(grid, settings), noise)
-    critic = weights.initialised(lambda: Critic(grid, settings.width), noise)
+    critic = weights.initialised(lambda: Critic(grid, settings), noise)
     optimisers = {n: torch.optim.Adam(n.parameters(), betas=settings.betas, fused=True) for n in (generator, critic)}
 
     def descend(network: Generator | Critic, loss: Tensor, spent: float) -> None:
@@ -43,7 +45,8 @@ def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> GANModel:
         return torch.from_numpy(grid.encode(cohort, stays, length, rng.integers(lengths - length + 1))).to(noise.device)
 
     some_rows = rng.integers(len(cohort.values), size=MAX_CELLS // max(grid.features, 32))
-    target = correlations(windows(cohort.stays[some_rows], 1))
+    examples = windows(cohort.stays[some_rows], 1)
+    target, scale = correlations(examples), scaler(examples, len(grid.numerics) if settings.standardise else 0)
     stages = [*(length for length in settings.curriculum if length < schema.longest), schema.longest]
     epoch = math.ceil(len(cohort) / settings.batch)
     updates = settings.epochs * epoch * len(stages) if settings.epochs else DEFAULT_UPDATES
@@ -52,14 +55,30 @@ def fit(cohort: Cohort, budget: Budget, seed: int, **given: Any) -> GANModel:
         turn = (budget.reached + 1) % settings.critic_updates == 0
         with torch.set_grad_enabled(turn):
             fake = generator(*real.shape[:2], noise)
-        real_score, fake_score = critic(torch.cat([real, fake.detach()])).view(2, -1).mean(dim=1)
-        penalty = gradient_penalty(critic, real, fake.detach(), noise)
-        descend(critic, fake_score - real_score + settings.penalty_weight * penalty, spent)
+        descend(critic, critic_loss(critic, scale(real), scale(fake.detach()), settings, noise), spent)
         if turn:
             misalignment = (correlations(fake) - target).abs().mean()
-            descend(generator, settings.correlation_weight * misalignment - critic(fake).mean(), spent)
+            descend(generator, settings.correlation_weight * misalignment - critic(scale(fake)).mean(), spent)
     arrays = schema.arrays() | weights.to_arrays(generator)
     return GANModel(ModelFile(cohort.task, "gan", msgspec.to_builtins(settings), arrays))
+
+
+def scaler(examples: Tensor, numerics: int) -> Callable[[Tensor], Tensor]:
+    """Standardises the first `numerics` features. In [0, 1] they vary so little that matching levels pays far more."""
+    spreads, means = torch.std_mean(examples.flatten(0, 1), dim=0)
+    means[numerics:], spreads[numerics:] = 0, 1
+    return lambda stays: (stays - means) / spreads.clamp(min=_LEAST_SPREAD)
+
+
+def critic_loss(
+    critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor, settings: Settings, rng: torch.Generator
+) -> Tensor:
+    """WGAN-GP's loss (Gulrajani et al., 2017). Both batches are (batch, time, features)."""
+    real_score, fake_score = critic(torch.cat([real, fake])).view(2, -1).mean(dim=1)
+    # Where a score is a mean over rows, so is the squared distance, and one weight suits every length.
+    gain = real.shape[1] ** 0.5 if settings.every_row else 1.0
+    penalty = gradient_penalty(lambda stays: gain * critic(stays), real, fake, rng)
+    return fake_score - real_score + settings.penalty_weight * penalty
 
 
 def correlations(stays: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from diffusion.baselines import weights
 from diffusion.baselines.base import Baseline
 from diffusion.baselines.columns import Schema
-from diffusion.baselines.grid import Grid
+from diffusion.baselines.grid import UNLESS_STATED, Grid
 from diffusion.baselines.stored import read_settings
 from diffusion.baselines.unet.network import UNet
 from diffusion.baselines.unet.process import alpha_bars, reverse
@@ -24,7 +24,7 @@ def lay_out(schema: Schema, settings: Settings, source: str) -> tuple[Grid, Call
     lengths = settings.lengths or (rows, max(rows // 4, 1), max(rows // 16, 1))
     if lengths[0] < rows:
         raise HealthGymError(f"{source}: stays have up to {rows} rows, but `lengths` has room for {lengths[0]}.")
-    grid = Grid(schema, settings.bin_doses, padded=schema.shortest < rows)
+    grid = Grid(schema, settings.bin_doses, settings.grid_version, padded=schema.shortest < rows)
     width = settings.width or min(16 * (grid.features // 16 + 1), 1024)
     grid.check_size(lengths[0], width, source)
     return grid, partial(UNet, grid.features, lengths, width)
@@ -33,7 +33,7 @@ def lay_out(schema: Schema, settings: Settings, source: str) -> tuple[Grid, Call
 class UNetModel(Baseline):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
-        self.settings = read_settings(Settings, file.settings, file.name)
+        self.settings = read_settings(Settings, UNLESS_STATED | file.settings, file.name)
         self.grid, build = lay_out(self.schema, self.settings, file.name)
         self.network = weights.restored(build, file)
         cells = self.network.length * max(self.network.width, self.grid.features)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from diffusion.baselines.grid import GridVersion
 from healthgym_env.limits import MAX_STAY_ROWS
 
 Length = Annotated[int, Meta(ge=1, le=MAX_STAY_ROWS)]
@@ -20,6 +21,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     passes: Levels | None = 20  # of the network when sampling; None: one a level
     clip: bool = True
     bin_doses: bool = True
+    grid_version: GridVersion = 2
     loss_weights: tuple[Weight, Weight, Weight] = (1, 0.2, 0.1)  # noise, reconstruction, projected reconstruction
     batch: Annotated[int, Meta(ge=1, le=1024)] = 8
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 5e-3
