@@ -65,9 +65,9 @@ def count_items(
         tallies = [np.bincount(items[known & rows], minlength=len(folded)) for rows in kinds]
         counts = np.pad(counts, ((0, 0), (0, len(folded) - counts.shape[1]))) + tallies
         unit = _encode_units(batch[shape.unit], units) * is_number if shape.unit else 0
-        triples.append(np.unique(((items * _UNITS + unit) * _KEYS + owners)[known]))
+        triples.append(_distinct(((items * _UNITS + unit) * _KEYS + owners)[known]))
     found = [Item(spellings[text], *counts[:, place].tolist()) for place, text in enumerate(folded.texts.to_pylist())]
-    _count_people(found, np.unique(np.concatenate(triples)), _people_of(keys, people), units.texts.to_pylist())
+    _count_people(found, _distinct(np.concatenate(triples)), _people_of(keys, people), units.texts.to_pylist())
     return [item for item in found if item.code]
 
 
@@ -129,6 +129,12 @@ def _propose_item(item: Item, table: LinkedTable, shape: Shape) -> Proposal | No
     return Proposal(replace(variable, unit=unit), "; ".join(notes))
 
 
+def _distinct(numbers: np.ndarray) -> np.ndarray:
+    """`np.unique` hashes whole numbers, which is many times slower than sorting them."""
+    numbers = np.sort(numbers)
+    return numbers[np.diff(numbers, prepend=-1) > 0]
+
+
 def _is_filled(column: Column, quickly: bool = False) -> np.ndarray:
     if quickly or not is_text(column.cells):
         return ~column.cells.is_null(nan_is_null=True).to_numpy()
@@ -156,4 +162,4 @@ def _count_people(items: Sequence[Item], triples: np.ndarray, people: np.ndarray
     for item, own in zip(items, np.split(triples, bounds[1:-1]), strict=False):
         owners, unit = people[own % _KEYS], own // _KEYS % _UNITS
         item.people = count_people(owners)
-        item.units.update({units[place]: count_people(owners[unit == place]) for place in np.unique(unit) if place})
+        item.units.update({units[place]: count_people(owners[unit == place]) for place in _distinct(unit) if place})

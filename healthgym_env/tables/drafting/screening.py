@@ -9,7 +9,7 @@ import pyarrow as pa
 from healthgym_env.disclosure import is_enough, people_by_level
 from healthgym_env.tables.drafting.naming import suggests
 from healthgym_env.tables.drafting.shapes import is_plain
-from healthgym_env.tables.reading.cells import SAMPLE, Column
+from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.completing import is_padded
 from healthgym_env.tables.reading.dates import DATE, PERIOD
 from healthgym_env.tables.reading.spelling import is_text, matches
@@ -63,9 +63,8 @@ def is_code(column: Column) -> bool:
 
 
 def _holds_times(column: Column) -> bool:
-    if pa.types.is_floating(column.cells.type):  # spare the work of spelling every measurement
-        column = column.take(np.flatnonzero(~column.cells.is_null(nan_is_null=True).to_numpy())[:SAMPLE])
-    return column.mostly(_ANY_TIME) or (len(column.distinct[0]) > _FEW and column.mostly(_YEAR_AND_MONTH))
+    head = column.head()
+    return head.mostly(_ANY_TIME) or (len(head.distinct[0]) > _FEW and head.mostly(_YEAR_AND_MONTH))
 
 
 def _is_shared(column: Column, stay_of_row: np.ndarray) -> bool:

@@ -61,18 +61,19 @@ def is_plain(column: Column) -> bool:
 
 def holds_dates(column: Column) -> bool:
     kind = column.cells.type
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or column.mostly(f"{DATE}|{PERIOD}")
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or column.head().mostly(f"{DATE}|{PERIOD}")
 
 
 def holds_numbers(column: Column) -> bool:
-    return bool(np.isfinite(column.parsed.values).sum() > column.parsed.unread.sum())
+    parsed = column.head().parsed
+    return bool(np.isfinite(parsed.values).sum() > parsed.unread.sum())
 
 
 def find_times(sample: Table, job: str) -> list[str]:
     """The columns that could say when, the likeliest first. `job` is "when", "start" or "stop"."""
     names = [name for name in sample.names if is_plain(sample[name]) and not suggests(name, "birth")]
     dates = [name for name in names if holds_dates(sample[name])]
-    counts = [name for name in ranked(names, "count of time") if holds_numbers(sample[name])]
+    counts = [name for name in ranked(names, "count of time") if name not in dates and holds_numbers(sample[name])]
     durations = [name for name in names if pa.types.is_duration(sample[name].cells.type)]
     candidates = list(dict.fromkeys([*dates, *durations, *counts]))
     if job == "stop":

@@ -55,6 +55,10 @@ class Column:
         shown = "a blank" if cell is None else repr(str(cell)[:60])
         return HealthGymError(f"{self.table}: column {self.name!r} has {shown} for {self.locate(int(row))}: {problem}")
 
+    def head(self) -> Column:
+        """The first cells that are not null, which show what kind of column it is."""
+        return self.holding(self.cells.drop_null()[: 5 * SAMPLE].combine_chunks())
+
     def take(self, rows: np.ndarray) -> Column:
         """These rows, with a blank for -1. Messages still name the row in the file."""
         locate = self.locate

@@ -92,7 +92,7 @@ def _read(column: Column, task: Task) -> Times:
         seconds = to_seconds(column.cells.to_numpy())
         local = to_seconds(pc.local_timestamp(column.cells).to_numpy()) if getattr(kind, "tz", None) else None
         return Times("dates", seconds, None if local is None else local - seconds)
-    head = replace(column, cells=column.cells.drop_null()[:5_000])
+    head = column.head()
     if head.mostly(DATE):
         local, offsets, day_first = parse_dates(column, task.day_first)
         return Times("dates", local if offsets is None else local - offsets, offsets, day_first)
