@@ -79,8 +79,8 @@ def _describe_rows(draft: Draft) -> Iterator[str]:
         origin = "the midnight before each stay" if task.time_of_day else "each stay's start"
         unit = "" if task.time_unit == "step" else f", and time is in {task.time_unit}s from {origin}"
         yield f"The step is {task.step!r}{unit}. Episodes last up to {task.horizon:,} steps."
-        merged = f"; {steps.merged:,} rows are merged into another" * (not task.tables)
-        yield f"Of {steps.count:,} steps, {steps.empty:,} have no row{merged}."
+    if task.time and not task.tables:
+        yield f"Of {steps.count:,} steps, {steps.empty:,} have no row; {steps.merged:,} rows are merged into another."
     if task.stay_gap:
         yield f"A person's next stay starts after {task.stay_gap:g} {task.time_unit}s without any of the variables."
 

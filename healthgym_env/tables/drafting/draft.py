@@ -108,7 +108,7 @@ def _with_summary(task: Task, proposals: Sequence[Proposal], steps: Steps) -> Ta
         variables=tuple(variables),
         align=task.align if steps.alignment == "first" else steps.alignment,
         horizon=summaries.safe_horizon(steps.lengths, steps.people),
-        omit_empty_steps=bool(steps.empty > blank_steps / 2 > 0),
+        omit_empty_steps=bool(blank_steps and (steps.table.is_binned or steps.empty > blank_steps / 2)),
         early_end="outcome" if any(variable.role == "outcome" for variable in variables) else "censored",
         quasi_identifiers=tuple(
             v.name for v in variables if v.role == "static" and suggests(v.name, "quasi-identifier")

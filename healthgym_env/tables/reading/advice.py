@@ -11,7 +11,7 @@ _MANY_MERGED, _MANY_EMPTY = 0.05, 0.3  # shares of the rows, and of the steps
 
 
 def explain_binning(steps: Steps, task: Task) -> str | None:
-    if task.step == "index" or steps.table.is_binned or not (steps.merged or steps.empty):
+    if task.step == "index" or not (steps.merged or steps.empty):
         return None
     counts = f"{steps.merged:,} rows are merged into another, and {steps.empty:,} of {steps.count:,} steps have no row."
     if _is_clock_change(steps, task):

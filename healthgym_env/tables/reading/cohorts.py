@@ -86,7 +86,7 @@ class Columns:
 def read_columns(table: Table, task: Task) -> Columns:
     task = fit_layout(task, table.names, lambda name: table[name].numbers())
     steps = Steps(table, task)
-    if task.step == "index" and steps.empty and not task.omit_empty_steps and not table.is_binned:
+    if task.step == "index" and steps.empty and not task.omit_empty_steps:
         notify(f"{table.label}: {steps.empty:,} skipped steps are read as rows in which nothing was recorded.")
     if explanation := explain_binning(steps, task):
         notify(f"{table.label}: {explanation}")

@@ -24,7 +24,7 @@ class Table:
     columns: Mapping[str, Callable[[], Column]]  # each is made when asked for, since its parsed forms are large
     rows: np.ndarray  # each row's place in the source
     id_columns: tuple[str, ...]  # none, where each row is a patient
-    is_binned: bool = False  # it was gathered from long tables, and has one row for each step in which anything is
+    is_binned: bool = False  # it was gathered from long tables, and has one row for each step
 
     def __len__(self) -> int:
         return len(self.rows)

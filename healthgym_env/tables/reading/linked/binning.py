@@ -1,4 +1,4 @@
-"""From records and their stays to a table with a row for each step in which anything was recorded."""
+"""From records and their stays to a table with a row for each stay and step."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -49,18 +49,14 @@ def bin_records(records: Mapping[str, Records], stays: Stays, task: Task, label:
         if reasons := [f"{count:,} {reason}" for reason, count in own.left_out.items() if count]:
             notify(f"{own.label}: of the rows that the task would use, these are left out: {'; '.join(reasons)}.")
 
-    is_kept = np.zeros(grid.count, dtype=bool)
-    is_kept[grid.firsts] = is_kept[grid.firsts + grid.lengths - 1] = True
-    for values in by_step.values():
-        is_kept |= ~np.isnan(values)
-    stay_of_row = np.repeat(np.arange(len(stays)), grid.lengths)[is_kept]
+    pa.default_memory_pool().release_unused()
+    stay_of_row = np.repeat(np.arange(len(stays)), grid.lengths)
     by_stay[str(task.id)] = Column.of(str(task.id), stays.ids, label)
     if task.person in stays.owners.names:
         by_stay[str(task.person)] = stays.owners[str(task.person)]
     columns: dict[str, Callable[[], Column]] = {name: partial(own.take, stay_of_row) for name, own in by_stay.items()}
     by_step |= {task.time: grid.times()} if task.time else {}
-    for name in list(by_step):
-        values = by_step.pop(name)[is_kept]
+    for name, values in by_step.items():
         columns[name] = partial(_column, name, values, texts.get(name), label, stays.ids, stay_of_row)
     return Table(label, columns, np.arange(len(stay_of_row)), (str(task.id),), is_binned=True)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from healthgym_env import limits
@@ -113,23 +114,16 @@ class _EventReader:
                 events = Events(own, Times(times.kind, np.full(len(own), np.nan)), None, values[firsts])
             else:
                 events = Events(keys[rows], times.take(rows), stops and stops.take(rows), values)
-            self._parts[name].append(events)
+            self._parts[name].append(_joined([events]))
             self._count += len(events.keys)
         if self._count > limits.MAX_EVENTS:
             raise HealthGymError(f"{batch.label}: the task takes more than the limit of {limits.MAX_EVENTS:,} values.")
 
     def finish(self) -> Records:
+        none = Events(np.empty(0, np.int32), Times("numbers", np.empty(0)), None, np.empty(0))
         for name in self._origins:
-            none = Events(np.empty(0, np.int32), Times("numbers", np.empty(0)), None, np.empty(0))
-            parts = self._parts.pop(name) or [none]
-            stops = [part.stops for part in parts if part.stops]
-            self._records.events[name] = Events(
-                np.concatenate([part.keys for part in parts]),
-                _joined([part.times for part in parts], self._kind),
-                _joined(stops, self._kind) if stops else None,
-                np.concatenate([part.values for part in parts]),
-                self._columns[name].holding(self._texts[name].texts) if name in self._columns else None,
-            )
+            self._records.events[name] = events = _joined(self._parts.pop(name) or [none], self._kind)
+            events.texts = self._columns[name].holding(self._texts[name].texts) if name in self._columns else None
         self._records.day_first = self._task.day_first
         return self._records
 
@@ -174,8 +168,23 @@ class _EventReader:
         return factors[places]
 
 
-def _joined(parts: Sequence[Times], kind: Kind | None) -> Times:
-    values, offsets = np.concatenate([part.values for part in parts]), None
+def _joined(parts: Sequence[Events], kind: Kind | None = None) -> Events:
+    stops = [part.stops for part in parts if part.stops]
+    return Events(
+        _concatenated([part.keys for part in parts]),
+        _joined_times([part.times for part in parts], kind),
+        _joined_times(stops, kind) if stops else None,
+        _concatenated([part.values for part in parts]),
+    )
+
+
+def _joined_times(parts: Sequence[Times], kind: Kind | None) -> Times:
+    offsets = None
     if any(part.offsets is not None for part in parts):
-        offsets = np.concatenate([part.local - part.values for part in parts], dtype=np.float32)
-    return Times(kind or "numbers", values, offsets)
+        offsets = _concatenated([(part.local - part.values).astype(np.float32) for part in parts])
+    return Times(kind or parts[0].kind, _concatenated([part.values for part in parts]), offsets)
+
+
+def _concatenated(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """A copy in Arrow's memory, which goes back to the system when freed. Gigabytes of NumPy's small arrays do not."""
+    return pa.concat_arrays([pa.array(part) for part in parts]).to_numpy()
