@@ -90,7 +90,7 @@ def _describe_columns(draft: Draft) -> Iterator[str]:
     listed = {variable.name: variable for variable in draft.task.variables}
     variables = [listed.get(p.variable.name, p.variable) for p in draft.proposals]
     variables = [variable for variable in variables if variable.name not in draft.task.keys]
-    width = max(len(variable.name) for variable in variables)
+    width = min(max(len(variable.name) for variable in variables), 40)
     for variable in variables:
         details = "; ".join(filter(None, [_describe(variable), notes[variable.name]]))
         yield f"  {variable.name:<{width}}  {variable.role:<12}  {details}"

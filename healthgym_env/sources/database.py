@@ -29,7 +29,7 @@ _SETTINGS: dict[str, Any] = {
 
 class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
-        self.sql, self.folder = connection.execute, folder
+        self.sql, self.register, self.folder = connection.execute, connection.register, folder
         self.files: set[Path] = set()  # that were read
         self._connection = connection
         # MIMIC-IV keeps its tables in hosp/ and icu/, and unpacking its archive adds a folder.

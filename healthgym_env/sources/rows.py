@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
-from healthgym_env.binning import combine
+from healthgym_env.binning import combine, cut_spans
 from healthgym_env.sources.database import Database
 from healthgym_env.tasks import Task
 
 _BATCH = 2_000_000  # cells in memory at once, give or take one stay's
+_SPANS = 500_000  # that are cut at once
 _DECIMALS = 6  # removes the dust of sums and conversions
 
 
@@ -46,17 +48,23 @@ class Rows:
 
     def add_doses(self, name: str, spans: str, dose: str) -> None:
         """Cut `spans` (stay, minute, until, value) at the steps. `dose` is SQL for a piece `overlap` minutes long."""
-        step = self._step
-        self._db.sql(f"""
-            INSERT INTO cells SELECT stay, step * {step}, {self._task.index[name]}, {dose} FROM (
-                SELECT *, least(late, (step + 1) * {step}) - greatest(early, step * {step}) AS overlap FROM (
-                    SELECT *, unnest(range(floor(early / {step})::INT, ceil(late / {step})::INT)) AS step FROM (
-                        SELECT *, greatest(minute, opens) - opens AS early, least(until, closes) - opens AS late
-                        FROM ({spans}) JOIN stays USING (stay) WHERE until > opens AND minute < closes
-                    )
-                )
-            )
+        db, step = self._db, self._step
+        db.sql(f"""
+            CREATE OR REPLACE TABLE spans AS SELECT stay, minute, until, value, opens, closes
+            FROM ({spans}) JOIN stays USING (stay) WHERE until > opens AND minute < closes
         """)
+        for first in range(0, db.count("spans"), _SPANS):
+            own = db.sql(f"""
+                SELECT rowid, (minute - opens) / {step} AS starts, (until - opens) / {step} AS stops,
+                    (closes - opens) / {step} AS ends
+                FROM spans WHERE rowid >= {first} AND rowid < {first + _SPANS}
+            """).fetchnumpy()
+            rows, steps, lengths = cut_spans(own["starts"], own["stops"], own["ends"])
+            db.register("pieces", pa.table({"span": own["rowid"][rows], "step": steps, "overlap": lengths * step}))
+            db.sql(f"""
+                INSERT INTO cells SELECT stay, step * {step}, {self._task.index[name]}, {dose}
+                FROM pieces JOIN spans ON span = spans.rowid
+            """)
 
     def binned(self) -> tuple[np.ndarray, np.ndarray]:
         """Values (rows, task.columns), NaN where there is no cell, and the lengths of the stays in order of id."""

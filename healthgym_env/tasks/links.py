@@ -20,7 +20,7 @@ class LinkedTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     stays: bool = False  # it lists the stays, one a row
     by: dict[str, str] = {}  # its own column = the stays' column that this matches; by default the task's id
     time: str | None = None  # when a row was recorded, or when its stay or drug starts
-    stop: str | None = None  # when its stay or drug stops
+    stop: str | None = None  # when its stay or drug stops; a stay with no `time` starts at 0
     item: str | None = None  # what a row measures or gives
     unit: str | None = None
     skip: dict[str, tuple[str, ...]] = {}  # rows that hold one of these values in that column are left out
@@ -52,7 +52,7 @@ def link_problems(task: Task) -> Iterator[str]:
     if task.stay_gap is not None and not (task.stay_gap > 0 and task.person and tables):
         yield "`stay_gap` lies above 0, and needs `tables` and a `person`"
     for table in task.tables:
-        if table.stop and table.time is None:
+        if table.stop and table.time is None and not table.stays:
             yield f"table {table.name!r}: `stop` needs a `time`"
         if table.stop and table.has_events and task.step_hours is None:
             yield f'table {table.name!r}: doses need a step such as "1h", not {task.step!r}'

@@ -165,6 +165,19 @@ def test_linked_tables_give_hand_worked_steps(hospital):
     assert (task.variable("heparin").unit, task.variable("heparin").role) == ("mL", "co-treatment")
 
 
+def test_a_table_of_one_drug_and_a_wide_table_of_readings(hospital):
+    vitals = (
+        hospital["labs"]
+        .assign(pulse=lambda labs: labs["value"] * 10, drug="a", dose=1.5)
+        .drop(columns=["itemid", "value"])
+    )
+    vitals["vitalid"] = 70_001 + 997 * np.arange(len(vitals))
+    tables = {"stays": hospital["stays"], "vitals": vitals, "heparin": hospital["infusions"].drop(columns="drug")}
+    cohort = read_cohort(tables, draft_task(tables, "stay_id", step="1h"))
+    assert (cohort.column("pulse")[:6].tolist(), "vitalid" in cohort.task.index) == ([30] * 4 + [70] * 2, False)
+    np.testing.assert_allclose(cohort.column("heparin")[:6], [10, 35, 0, 0, 0, 2])
+
+
 def test_an_amount_is_spread_over_its_time_or_given_at_once(hospital):
     drugs = hospital["infusions"].rename(columns={"rate": "amount"}).assign(rate_unit="mg")
     drugs.loc[drugs["amount"] == 4, "end"] = pd.NaT

@@ -159,6 +159,7 @@ def test_a_missing_code_is_blanked_by_the_draft_and_refused_by_a_task_without_it
 @pytest.mark.parametrize("unit", ["%", " %", " mmol/L", "mg", " °C"])
 def test_a_number_with_its_unit_is_a_number(ward, unit):
     frame = ward.assign(glucose=ward["glucose"].map(f"{{}}{unit}".format, na_action="ignore"))
+    frame.loc[:9, "glucose"] = ward["glucose"][:10].map(str).fillna("NA")
     cohort = read(frame)
     assert (cohort.task.variable("glucose").unit, cohort.values.tolist()) == (unit.strip(), read(ward).values.tolist())
     with pytest.raises(HealthGymError, match="the task expects"):

@@ -10,7 +10,7 @@ from healthgym_env.tasks import Task
 from healthgym_env.tasks.durations import SECONDS, SHORT, step_seconds, step_unit, unit_name
 
 _EARLIEST_DATE = 3e8  # seconds from 1900 or 1970; no stay that is charted by the hour lasts these ten years
-_USUAL_STEPS = ("1min", "5min", "15min", "1h", "4h", "1d", "1w", "1mo", "3mo", "1y")
+USUAL_STEPS = ("1min", "5min", "15min", "1h", "4h", "1d", "1w", "1mo", "3mo", "1y")
 
 
 def stated_unit(name: str, unit: str | None) -> str | None:
@@ -37,7 +37,7 @@ def with_clock(task: Task, label: str, times: Times, stays: np.ndarray, step: st
         step = _regular_step(times, follows, unit, may_repeat=bool(task.tables))
         if step == "visit" and task.tables and (unit or not is_number):  # each item comes at times of its own
             seconds = usual * SECONDS[unit] if unit and is_number else usual
-            step = min(_USUAL_STEPS, key=lambda own: abs(np.log((step_seconds(own) or 1) / seconds)))
+            step = min(USUAL_STEPS, key=lambda own: abs(np.log((step_seconds(own) or 1) / seconds)))
     if unit is None and is_number and (unit := step_unit(step)):
         size = replace(task, step=step, time_unit=unit).step_size
         spans = times.values[np.append(~follows, True)] - times.values[np.append(True, ~follows)]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from healthgym_env import limits
 from healthgym_env.errors import HealthGymError
-from healthgym_env.tables.drafting.clock import stated_unit, with_clock
+from healthgym_env.tables.drafting.clock import USUAL_STEPS, stated_unit, with_clock
 from healthgym_env.tables.drafting.linking import Plan
 from healthgym_env.tables.reading.formats import Source
 from healthgym_env.tables.reading.linked import Records, Stays, bin_records, find_stays, read_records
@@ -26,7 +26,7 @@ def gather(
 ) -> tuple[Task, Table]:
     """The task with its tables, clock and provisional variables, and the table."""
     timed = [table for table in plan.tables if table.has_events]
-    if not plan.hints:
+    if all(hint.variable.role == "ignored" for hint in plan.hints):
         raise HealthGymError(f"{label}: has no measurement or column that enough people share.")
     time = (time or (timed[0].time if len(plan.tables) == 1 else "time")) if timed else None
     unit = stated_unit(str(timed[0].time), unit) if timed else None
@@ -50,6 +50,14 @@ def gather(
         for table in tables:
             records[table.name].table = table
         stays = find_stays(records, task)
+    while (
+        step is None
+        and not task.stay_gap
+        and task.step in USUAL_STEPS[:-1]
+        and _steps_of(stays, task).max() >= limits.MAX_STAY_ROWS
+    ):
+        task = with_clock(task, label, densest.times, densest.keys, USUAL_STEPS[USUAL_STEPS.index(task.step) + 1], unit)
+        stays = find_stays(records, task)
     plan.remarks += _untreated(stays, records, task)
     return task, bin_records(records, stays, task, label)
 
@@ -69,9 +77,13 @@ def _is_mostly_silence(stays: Stays, records: Mapping[str, Records], task: Task)
         return False
     if any(list(links(table, task).values()) != [task.id] for table in task.tables):
         return False
-    steps = (stays.stops - stays.starts) / task.step_size
+    steps = _steps_of(stays, task)
     densest = max(len(events.keys) for _, events in timed_events(records, task))
     return bool(steps.max() >= limits.MAX_STAY_ROWS or steps.sum() > _SPARSE * densest + _SILENCE * len(stays))
+
+
+def _steps_of(stays: Stays, task: Task) -> np.ndarray:
+    return (stays.stops - stays.starts) / task.step_size
 
 
 def _by_person(by: dict[str, str], task: Task) -> dict[str, str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from healthgym_env.disclosure import count_people, is_enough
 from healthgym_env.tables.drafting.naming import ranked, rate_unit
 from healthgym_env.tables.drafting.proposing import Proposal
-from healthgym_env.tables.drafting.shapes import Shape
+from healthgym_env.tables.drafting.shapes import Shape, levels_of
 from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.formats import Source
 from healthgym_env.tables.reading.linked.batches import Vocabulary, fold_item, unskipped
@@ -91,6 +91,18 @@ def propose_items(items: Sequence[Item], table: LinkedTable, shape: Shape, top: 
     return proposals
 
 
+def propose_drug(sample: Table, keys: Sequence[str], table: LinkedTable, shape: Shape) -> list[Proposal]:
+    """For a table of one drug, which takes the table's name."""
+    item, units = Item(table.name, rows=1, numbers=1, words=0, untimed=0), Vocabulary()
+    units.encode(pa.array([""]))
+    if shape.unit:
+        places, people = _encode_units(sample[shape.unit], units), levels_of(sample, keys)
+        for place, unit in enumerate(units.texts.to_pylist()[1:], 1):
+            item.units[unit] = count_people(people[places == place])
+    proposal = _propose_item(item, table, shape)
+    return [proposal] if proposal else []
+
+
 def look_up(dictionary: Source, item: str, codes: Iterable[str], task: Task) -> dict[str, str]:
     """The names that a dictionary table gives these codes of a column named `item`."""
     names = [tidy(name) for name in dictionary.names if tidy(name)]
@@ -107,7 +119,7 @@ def look_up(dictionary: Source, item: str, codes: Iterable[str], task: Task) -> 
 
 def _propose_item(item: Item, table: LinkedTable, shape: Shape) -> Proposal | None:
     is_numeric = item.numbers >= item.words or shape.is_dose
-    origin = Origin(table.name, str(shape.value if is_numeric else shape.text), (item.code,))
+    origin = Origin(table.name, str(shape.value if is_numeric else shape.text), (item.code,) * bool(shape.item))
     variable = Variable(item.code, role="static" if item.is_static else "observed", origin=origin)
     if not is_numeric:
         return Proposal(replace(variable, type="categorical"))
@@ -119,6 +131,9 @@ def _propose_item(item: Item, table: LinkedTable, shape: Shape) -> Proposal | No
     notes += ["rows in units that cannot be converted are left out"] * (None in factors)
     if shape.is_dose:
         variable = replace(variable, role="co-treatment", blank="default", default=0.0, aggregate="sum")
+    elif "output" in f"{table.name} {item.code}".lower() and factor(unit or item.code.split("//")[-1], "ml"):
+        variable = replace(variable, blank="default", default=0.0, aggregate="sum")
+        notes.append("volumes add up within a step")
     if shape.is_dose and shape.is_rate:
         amount, _, last = unit.rpartition("/")
         if per := unit_name(last.strip()):

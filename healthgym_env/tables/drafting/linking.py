@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from healthgym_env.tables.drafting.items import count_items, look_up, propose_items
+from healthgym_env.tables.drafting.items import count_items, look_up, propose_drug, propose_items
 from healthgym_env.tables.drafting.naming import ranked, suggests
 from healthgym_env.tables.drafting.proposing import Proposal, is_measurement
-from healthgym_env.tables.drafting.screening import find_person, screen
+from healthgym_env.tables.drafting.screening import DATES, find_person, screen
 from healthgym_env.tables.drafting.shapes import (
     Shape,
     count_levels,
@@ -18,6 +18,7 @@ from healthgym_env.tables.drafting.shapes import (
     find_times,
     holds_dates,
     is_fixed,
+    is_long,
     is_plain,
     levels_of,
     never_happened,
@@ -77,6 +78,8 @@ def plan_links(
         plan.hints += _columns(own, table, shape, [*by, *own.spelled(plan.task.keys[:1])], by, plan.task)
         if shape.item:
             plan.hints += _items(own, table, shape, by, stays, dictionaries, plan, top)
+        elif shape.value:
+            plan.hints += propose_drug(own.sample, list(by), table, shape)
     samples = {own.name: own.sample for own in candidates}
     timed = [samples[table.name][table.time] for table in plan.tables if table.time]
     are_dates = not timed or holds_dates(timed[0])
@@ -85,7 +88,7 @@ def plan_links(
         plan.hints[:0] = _columns(stays, plan.tables[0], Shape(), stays.spelled(task.id_columns), {}, plan.task)
     if not (timed and are_dates):
         plan.hints = [hint for hint in plan.hints if not (hint.variable.origin and hint.variable.origin.age)]
-    plan.hints.sort(key=lambda hint: (hint.variable.role != "static", hint.variable.is_treatment))
+    plan.hints.sort(key=lambda hint: (hint.variable.role not in ("static", "ignored"), hint.variable.is_treatment))
     plan.hints = list(_named_apart(plan.hints, plan.task))
     return plan
 
@@ -105,22 +108,26 @@ def _find_stays_table(candidates: Sequence[Candidate], task: Task, given: Shape)
         for own in candidates
         if (keys := own.spelled(task.id_columns))
         and own.is_unique(keys)
-        and not find_shape(own.sample, keys, given).item
+        and not find_shape(own.sample, keys, given).stop
     ]
     return max(listing, key=lambda own: (bool(find_times(own.sample, "start")), len(own.sample)), default=None)
 
 
 def _find_person(stays: Candidate | None, candidates: Sequence[Candidate], task: Task) -> str | None:
+    if suggests(str(task.id), "person"):
+        return None
     for own in [stays] if stays else candidates:
         if keys := own.spelled(task.id_columns):
-            owners = levels_of(own.sample, keys)
-            named = [name for name in own.sample.names if suggests(name, "person") and name != keys[-1]]
-            verdicts = {name: screen(own.sample[name], owners) for name in own.sample.names if name not in keys}
-            found = find_person(own.sample, keys[-1], verdicts, owners) if stays else None
-            named = [name for name in named if count_levels(own.sample, [name]) > 3]
-            named = [name for name in named if is_fixed(own.sample, name, keys)]
-            if found or named:
-                return found or named[0]
+            sample = own.sample.take(np.flatnonzero(own.sample[keys[-1]].cells.is_valid().to_numpy()))
+            owners = levels_of(sample, keys)
+            names = [name for name in sample.names if name != keys[-1] and (stays or suggests(name, "person"))]
+            verdicts = {name: screen(sample[name], owners) for name in names}
+            if len(sample) and (found := find_person(sample, keys[-1], verdicts, owners)):
+                return found
+            # Other tables may be joined by it, even if nobody here has two stays.
+            named = (name for name in names if suggests(name, "person") and verdicts[name] != DATES)
+            if found := next((name for name in named if count_levels(sample, [name]) > 3), None):
+                return found
     return None
 
 
@@ -135,7 +142,10 @@ def _find_join(own: Candidate, stays: Candidate | None, task: Task, given: Shape
     if not joins:
         return {}, Shape()
     shape = find_shape(own.sample, [key for by in joins for key in by], given)
-    if not shape.item and (static := next((by for by in joins if own.is_unique(list(by))), None)):
+    is_told = given.item and own.spelled([given.item])
+    if not (is_told or is_long(own.sample, list(joins[0]), shape, has_company=True)):
+        shape = Shape(shape.time)
+    if not shape.value and (static := next((by for by in joins if own.is_unique(list(by))), None)):
         return static, Shape()
     usable = joins if stays and find_times(stays.sample, "start") else joins[:1]
     filled = (by for by in usable if all(own.sample[key].cells.null_count < 0.1 * len(own.sample) for key in by))
@@ -148,6 +158,9 @@ def _stays_table(stays: Candidate, are_dates: bool) -> LinkedTable:
         [name for name in find_times(stays.sample, job) if holds_dates(stays.sample[name]) == are_dates]
         for job in ("start", "stop")
     )
+    if offsets := [name for name in stops if name.lower().endswith("offset")]:  # they count from the stay's start
+        stop = min(offsets, key=lambda name: np.nanmedian(stays.sample[name].parsed.values))
+        return LinkedTable(name=stays.name, stays=True, stop=stop)
     start = next(iter(starts), None)
     return LinkedTable(name=stays.name, stays=True, time=start, stop=start and next(iter(stops), None))
 
@@ -159,18 +172,21 @@ def _columns(
     jobs = {table.time, table.stop, shape.item, shape.value, shape.text, shape.unit, *table.skip}
     by_stay = not by or list(by.values()) == list(task.id_columns)
     centres = own.spelled(task.id_within) if table.stays or shape.time else []
+    owners = levels_of(own.sample, list(by) or own.spelled(task.id_columns))
     for name in own.sample.names:
         column, origin = own.sample[name], Origin(table.name, name)
         if name in jobs or (name in keys and name not in centres) or not is_plain(column):
             continue
-        if fold_name(name) in map(fold_name, task.keys) or (shape.item and column.cells.null_count == len(own.sample)):
+        if fold_name(name) in map(fold_name, task.keys) or column.cells.null_count == len(own.sample):
             continue
         is_static = not shape.time or (by_stay and is_fixed(own.sample, name, list(by)))
         is_key = ranked([name], "key") and name not in centres
-        if shape.item and (is_key or not is_static or count_levels(own.sample, [name]) == 1):
+        if shape.value and (is_key or not is_static or count_levels(own.sample, [name]) == 1):
             continue
         if suggests(name, "birth") and (holds_dates(column) or ranked([name], "year of birth")) and is_static:
             yield Proposal(Variable("age", role="static", unit="years", origin=replace(origin, age=True)))
+        elif verdict := screen(column, owners):  # now, since the mean of a step's identifiers looks like a reading
+            yield Proposal(Variable(name, role="ignored", origin=origin), verdict)
         elif is_static:
             yield Proposal(Variable(name, "categorical", "static", origin=origin))
         else:

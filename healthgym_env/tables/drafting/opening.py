@@ -195,5 +195,8 @@ def _linked(
     notes = {hint.variable.name: hint.note for hint in plan.hints}
     hints = {variable.name: Proposal(variable, notes[variable.name]) for variable in task.variables}
     stays, are_people = read_stays(table)[1], not task.person and not suggests(str(task.id), "stay")
-    verdicts = {name: screen(table[name], stays, are_people, hints[name].variable) for name in hints}
+    verdicts = {
+        name: screen(table[name], stays, are_people, hint.variable) if name in table.names else hint.note
+        for name, hint in hints.items()
+    }
     return Layout(task, table, None, list(hints), verdicts, hints, [*remarks, *plan.remarks])

@@ -92,6 +92,8 @@ def _is_numbering(column: Column, numbers: np.ndarray, stays: np.ndarray) -> boo
     is_own = len(distinct) > 0.9 * pairs  # stays do not share values
     if suggests(column.name, "numbering") and (is_fixed or is_own):
         return True
+    if is_own and column.name.lower().endswith("id") and np.median(distinct) > 10_000:  # "labid", but not "fluid"
+        return True
     if is_text(column.cells) and column.mostly(r"^0\d+$"):
         return True
     if is_own and distinct[-1] - distinct[0] < 1.5 * len(distinct):  # counted up

@@ -97,10 +97,12 @@ def find_shape(sample: Table, keys: Sequence[str], given: Shape) -> Shape:
     value = next(iter(own(given.value) + [name for name in ranked(names, "value") + doses if name != item]), None)
     if time and not (item and value):
         item, value = _by_contents(sample, [*keys, time], [item] if item else shared, [value] if value else numeric)
-    if not (time and item and value):
+    stops = find_times(sample, "stop")
+    value = value or (doses[0] if stops and doses else None)  # a table may hold one drug, and not name it
+    if not (time and value and (item or (stops and value in doses))):
         return Shape(time)
-    is_dose = value in doses or bool(ranked([item], "drug"))
-    stop = next(iter(find_times(sample, "stop")), None) if is_dose else None
+    is_dose = value in doses or bool(item and ranked([item], "drug"))
+    stop = stops[0] if is_dose and stops else None
     units = [name for name in ranked(names, "unit") if name not in (item, value)]
     is_rate = bool(ranked([value], "rate"))
     units.sort(key=lambda name: ("rate" in name.lower()) != is_rate)
@@ -108,9 +110,16 @@ def find_shape(sample: Table, keys: Sequence[str], given: Shape) -> Shape:
     return Shape(time, stop, item, value, text, next(iter(units), None), is_dose and bool(stop or not is_rate), is_rate)
 
 
-def is_long(sample: Table, keys: Sequence[str], shape: Shape) -> bool:
-    """A wide table can have a drug and its dose too, but then it has one row a time, and other readings."""
-    if not (shape.time and shape.item and shape.value) or count_levels(sample, keys) == len(sample):
+def is_long(sample: Table, keys: Sequence[str], shape: Shape, has_company: bool = False) -> bool:
+    """A wide table can have a drug and its dose too, but then it has one row a time, and other readings.
+
+    A table that `has_company`, in a folder, needs no readings of its own.
+    """
+    if has_company and shape.stop:
+        return True
+    if not (shape.time and shape.item and shape.value):
+        return False
+    if count_levels(sample, keys) == len(sample):
         return False
     moments = count_levels(sample, [*keys, shape.time])
     if count_levels(sample, [*keys, shape.time, shape.item]) > 1.1 * moments:
@@ -120,7 +129,9 @@ def is_long(sample: Table, keys: Sequence[str], shape: Shape) -> bool:
     others = [name for name in others if not (suggests(name, "numbering") or suggests(name, "identifier"))]
     readings = [name for name in others if holds_numbers(sample[name]) and not holds_dates(sample[name])]
     is_alone = all(is_fixed(sample, name, keys) or is_fixed(sample, name, [shape.item]) for name in readings)
-    return is_alone and bool(shape.stop or not shape.is_dose) and count_levels(sample, [shape.item]) > 1
+    return is_alone and (
+        has_company or (bool(shape.stop or not shape.is_dose) and count_levels(sample, [shape.item]) > 1)
+    )
 
 
 def never_happened(sample: Table) -> dict[str, tuple[str, ...]]:

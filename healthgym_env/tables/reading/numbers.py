@@ -43,7 +43,7 @@ def decimal_marks(texts: pa.Array | pa.ChunkedArray) -> set[str]:
 def split_unit(texts: pa.Array) -> tuple[pa.Array, str]:
     """The texts without the unit that most of them end in, and that unit; "" if they have none, or several."""
     units = pc.struct_field(pc.extract_regex(texts, _UNIT), 0)
-    has_unit = pc.and_(pc.is_valid(units), pc.invert(pc.match_substring_regex(units, r"^[eE][+-]?\d")))
+    has_unit = pc.invert(pc.match_substring_regex(units, r"^[eE][+-]?\d")).fill_null(False)  # not the e3 of 1e3
     found = Counter(units.filter(has_unit).to_pylist())
     if len({unit.casefold() for unit in found}) != 1 or found.total() <= matches(texts, PLAIN).sum():
         return texts, ""

@@ -106,7 +106,7 @@ class _EventReader:
             if not len(rows := np.flatnonzero(chosen[name] & is_wanted)):
                 continue
             values = self._read_values(column(origin.column).take(rows), variable, origin)
-            if table.unit and variable.is_numeric and origin.items and not origin.age:
+            if table.unit and variable.is_numeric and not origin.age and (origin.items or variable.is_treatment):
                 values = values * self._factors(column(table.unit), rows, ~np.isnan(values), variable, origin)
             rows, values = rows[known := ~np.isnan(values)], values[known]
             if origin.age or (variable.role in ("static", "outcome") and not origin.items):

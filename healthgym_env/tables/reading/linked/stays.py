@@ -114,10 +114,10 @@ def _listed(listed: Records, records: Mapping[str, Records], task: Task) -> Stay
         raise column.error(is_repeated.argmax(), "the id is repeated, though this table lists each stay once.")
     unknown = np.full(len(owners), np.nan if task.time else 0.0)
     stays = Stays(owners, key_texts(owners, task.id_columns), unknown, unknown, unknown)
-    if table.time is None or task.time is None:
+    if not (table.time or table.stop) or task.time is None:
         return stays
     task = with_date_order(task, records)
-    starts = read_times(owners[table.time], task)
+    starts = read_times(owners[table.time], task) if table.time else Times("numbers", np.zeros(len(owners)))
     stays = replace(stays, starts=starts.in_units(task), hours=starts.hours_of_day(task), is_listed=True)
     if table.stop is None:
         return stays
@@ -216,8 +216,8 @@ def _spanning_events(stays: Stays, records: Mapping[str, Records], task: Task) -
 def _check_kinds(records: Mapping[str, Records], listed: Records | None, task: Task) -> None:
     """All tables must tell time by one clock."""
     times: dict[str, Times] = {own.label: e.times for own, e in timed_events(records, task) if _is_timed(e)}
-    if listed and listed.whole and listed.table.time:
-        times[listed.label] = read_times(listed.whole[listed.table.time], with_date_order(task, records))
+    if listed and listed.whole and (name := listed.table.time or listed.table.stop):
+        times[listed.label] = read_times(listed.whole[name], with_date_order(task, records))
     clocks = {own.kind + " with a time zone" * (own.offsets is not None): label for label, own in times.items()}
     if len(clocks) > 1:
         (one, first), (other, second), *_ = clocks.items()
