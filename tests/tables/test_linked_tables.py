@@ -49,6 +49,22 @@ def test_a_long_table_with_jitter_keeps_its_schedule(ward):
     )
 
 
+def test_items_at_times_of_their_own_are_told_from_classes_of_one_measurement(ward):
+    rng = np.random.default_rng(0)
+    item, noise = rng.integers(3, size=240), rng.lognormal(0, 0.1, 240)
+    long = ward[["stay", "charted"]].assign(examen=np.array(["K", "Na", "CK"])[item], mesure=noise * 10.0**item)
+    assert {variable.name for variable in draft_task(long, "stay", "charted").declared} == {"K", "Na", "CK"}
+    classed = long.assign(mesure=noise**20, examen=pd.qcut(noise, 3, labels=["low", "usual", "high"]))
+    assert not draft_task(classed, "stay", "charted").tables
+
+
+def test_a_time_is_preferred_to_the_bare_date_beside_it(hospital):
+    stays = hospital["stays"].rename(columns={"intime": "start_datetime", "outtime": "end_datetime"})
+    dates = pd.DataFrame({f"{end}_date": stays[f"{end}_datetime"].dt.date for end in ("start", "end")})
+    listed = draft_task(hospital | {"stays": dates.join(stays)}, "stay_id").tables[0]
+    assert (listed.time, listed.stop) == ("start_datetime", "end_datetime")
+
+
 def test_a_wide_table_with_a_drug_and_its_dose_is_not_long(visits):
     assert not draft_task(visits, "id", "date").tables
 

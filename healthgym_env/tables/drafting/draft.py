@@ -103,8 +103,11 @@ def _with_summary(task: Task, proposals: Sequence[Proposal], steps: Steps) -> Ta
     blank_steps = np.logical_and.reduce([np.isnan(values) for values in changing]).sum() if changing else 0
     if task.gap and are_enough(steps.person_of_step[later := (gaps := steps.visit_gaps()) > 0]):
         task = replace(task, gap_range=safe_range(gaps[later], steps.person_of_step[later]))
+    used = {variable.origin.table for variable in variables if variable.origin and variable.role != "ignored"}
+    may_name_people = task.person and not task.stay_gap and not any(table.stays for table in task.tables)
     return replace(
         task,
+        tables=tuple(table for table in task.tables if table.stays or table.name in used or may_name_people),
         variables=tuple(variables),
         align=task.align if steps.alignment == "first" else steps.alignment,
         horizon=summaries.safe_horizon(steps.lengths, steps.people),

@@ -181,7 +181,7 @@ def _columns(
             continue
         is_static = not shape.time or (by_stay and is_fixed(own.sample, name, list(by)))
         is_key = ranked([name], "key") and name not in centres
-        if shape.value and (is_key or not is_static or count_levels(own.sample, [name]) == 1):
+        if (shape.value and (is_key or not is_static)) or (shape.time and count_levels(own.sample, [name]) == 1):
             continue
         if suggests(name, "birth") and (holds_dates(column) or ranked([name], "year of birth")) and is_static:
             yield Proposal(Variable("age", role="static", unit="years", origin=replace(origin, age=True)))

@@ -39,14 +39,14 @@ _PATTERNS = {
 # For each job in a long table, the usual names of its column, the likeliest first.
 _JOBS = {
     "item": (
-        r"^(item ?id|code)$",
-        r"^(measurement|observation|drug)? ?concept id$",
+        r"^(item ?id|code|(lb|vs|eg|qs)test)$",
+        r"^(measurement|observation|drug)? ?concept id$|^(lb|vs|eg|qs)testcd$|^paramcd$",
         rf"^(lab ?|vital ?)?({_ITEM}|{_DRUG}) ?(name|label|id|code)?$",
         rf"^({_ITEM}|{_DRUG}) ?type$|^(name|label|description|key)$|label$",
     ),
     "drug": (rf"^({_DRUG})",),
     "value": (
-        r"^(value ?num(eric)?|num(eric)? value|value as number|result ?num(eric)?|ord num value)$",
+        r"^(value ?num(eric)?|num(eric)? value|value as number|result ?num(eric)?|ord num value|..stresn|aval)$",
         rf"^({_ITEM}|result|cell)? ?(value|val|result|reading|wert|valeur|valor|waarde) ?(numeric)?$",
         r"chart ?value$",
     ),
@@ -55,7 +55,7 @@ _JOBS = {
     "rate": (r"^(drug|infusion|dose|flow)? ?rate\b",),
     "unit": (
         r"^(value|amount|dose|rate|result)? ?(uom|units?)( rx| of measure\w*| source value| name)?$",
-        r"^(einheit|unite)$",
+        r"^(einheit|unite|..stresu)$",
     ),
     "label": (r"^(label|concept name|long title|description|display|title)$", r"(name|label|description)$"),
     "status": (r"status|event txt",),

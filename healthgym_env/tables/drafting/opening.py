@@ -27,6 +27,7 @@ from healthgym_env.tables.reading.table import Table, load_table
 from healthgym_env.tables.reading.times import Times, read_times
 from healthgym_env.tasks import Task
 
+_MEDS_SPLITS = "subject_splits"  # says nothing of the patients
 _LONG_TABLE = "events"  # a file's own name could name a patient or a hospital
 
 
@@ -147,7 +148,9 @@ def _from_folder(tables: list[tuple[str, TableLike]], label: str, request: Reque
         problem = "give `--id`, the column that names each stay" if tables else "holds no table"
         raise HealthGymError(f"{label}: {problem}.")
     task = request.task(request.id, request.person)
-    chosen = [name for name, _ in tables if not request.tables] + [str(name) for name in request.tables]
+    chosen = [name for name, _ in tables if not request.tables and name != _MEDS_SPLITS] + [
+        str(name) for name in request.tables
+    ]
     picked = {next(own for own, table in tables if table is pick(tables, name, label)): None for name in chosen}
     sources, dictionaries, remarks = {}, [], []
     for name, table in tables:

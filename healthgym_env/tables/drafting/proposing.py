@@ -73,6 +73,7 @@ def propose(column: Column, steps: Steps, hint: Proposal | None = None) -> Propo
         (low, high), middle = variable.bounds, variable.initial
         is_skewed = low >= 0 and high - middle > 8 * (middle - low) and not variable.is_treatment
         variable = replace(variable, scale="log") if is_skewed else variable
+        variable = variable if variable.carries else replace(variable, range=(min(low, 0.0), high))
     as_action = None if variable.role == "outcome" else _as_action(variable, values, steps)
     if variable.role == "static" and not variable.is_numeric and np.isnan(values).any():
         variable = with_level(variable, "")

@@ -1,7 +1,9 @@
 """The jobs of a table's columns, from its first rows: is it long, and which column says when, what and how much?"""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from healthgym_env.tables.reading.table import Table, load_batches
 from healthgym_env.tasks import Task
 
 _SAMPLE_ROWS = 100_000
+_MAX_CHANGING = 6  # numeric columns of a long table: its value, and what goes with each item
 _NEVER_HAPPENED = ("rewritten", "cancelled", "canceled", "entered-in-error", "enteredinerror", "notgiven", "not-done")
 
 
@@ -73,6 +76,9 @@ def find_times(sample: Table, job: str) -> list[str]:
     """The columns that could say when, the likeliest first. `job` is "when", "start" or "stop"."""
     names = [name for name in sample.names if is_plain(sample[name]) and not suggests(name, "birth")]
     dates = [name for name in names if holds_dates(sample[name])]
+    stems = {re.sub("(date)?_?time", "date", name.lower()): name for name in dates if "time" in name.lower()}
+    names = [name for name in names if name.lower() not in stems]  # a bare date, beside the same with its time
+    dates = [name for name in dates if name in names]
     counts = [name for name in ranked(names, "count of time") if name not in dates and holds_numbers(sample[name])]
     durations = [name for name in names if pa.types.is_duration(sample[name].cells.type)]
     candidates = list(dict.fromkeys([*dates, *durations, *counts]))
@@ -124,6 +130,8 @@ def is_long(sample: Table, keys: Sequence[str], shape: Shape, has_company: bool 
     moments = count_levels(sample, [*keys, shape.time])
     if count_levels(sample, [*keys, shape.time, shape.item]) > 1.1 * moments:
         return True
+    if not shape.is_dose and _explained(sample[shape.value].parsed.values, levels_of(sample, [shape.item])) > 0.5:
+        return True
     used = (*keys, shape.time, shape.stop, shape.item, shape.value, shape.text, shape.unit)
     others = [name for name in sample.names if name not in used and is_plain(sample[name])]
     others = [name for name in others if not (suggests(name, "numbering") or suggests(name, "identifier"))]
@@ -147,17 +155,31 @@ def never_happened(sample: Table) -> dict[str, tuple[str, ...]]:
 def _by_contents(
     sample: Table, moment: Sequence[str], items: Sequence[str], values: Sequence[str]
 ) -> tuple[str | None, str | None]:
-    """A column that tells apart the rows of one moment, and the only other that differs among them, mostly by it."""
-    if count_levels(sample, moment) > 0.7 * len(sample):
+    """A column on which the only changing number mostly depends, if it also tells apart the rows of one moment.
+
+    Where each row has a moment of its own, the numbers of some two items must lie far apart instead.
+    """
+    shares_moments = count_levels(sample, moment) <= 0.7 * len(sample)
+    keys = moment if shares_moments else moment[:-1]
+    values = [name for name in values if not is_fixed(sample, name, keys) and not _counts_rows(sample[name])]
+    if len(values) > _MAX_CHANGING:
         return None, None
-    values = [name for name in values if not is_fixed(sample, name, moment) and not _counts_rows(sample[name])]
-    for item in items:
+    for item in sorted(items, key=lambda name: len(sample[name].distinct[0])):
         own = [name for name in values if not is_fixed(sample, name, [item])]
-        if len(own) != 1 or count_levels(sample, [*moment, item]) <= 0.9 * len(sample):
+        if len(own) != 1 or count_levels(sample, [*moment, item]) <= 0.9 * len(sample) or is_fixed(sample, item, keys):
             continue
-        if _explained(sample[own[0]].parsed.values, levels_of(sample, [item])) > 0.5:
+        numbers, groups = sample[own[0]].parsed.values, levels_of(sample, [item])
+        if _explained(numbers, groups) > 0.5 and (shares_moments or _lie_apart(numbers, groups)):
             return item, own[0]
     return None, None
+
+
+def _lie_apart(values: np.ndarray, groups: np.ndarray) -> bool:
+    """As potassium and sodium do, and the classes of one measurement never."""
+    known = ~np.isnan(values)
+    common = np.flatnonzero(np.bincount(groups[known]) > 0.02 * known.sum())
+    spans = sorted(np.quantile(values[known & (groups == group)], [0.05, 0.95]).tolist() for group in common)
+    return len(spans) > 2 and any(0 < 2 * lower[1] < higher[0] for lower, higher in pairwise(spans))
 
 
 def _counts_rows(column: Column) -> bool:
