@@ -1,4 +1,4 @@
-"""From a hospital's export to a model that can be shared, an environment with your own reward, and a d3rlpy dataset.
+"""From a hospital's export to a model, an environment with your own reward, and a d3rlpy dataset.
 
 The export is simulated here, with the usual mess: a title, semicolons, decimal commas, day-first dates, rows in no
 order, "m" beside "M", "NA", "<5", and columns that must never leave the building.

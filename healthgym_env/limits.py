@@ -12,5 +12,6 @@ MAX_STAY_ROWS = 10_000
 MAX_UNPACKING = 200  # times a compressed file's size
 FREE_UNPACKED_BYTES = 100 * 2**20  # what any file may unpack to
 MAX_WORKBOOK_BYTES = 512 * 2**20  # unpacked
+MAX_WORKBOOK_CELLS = 20_000_000  # empty ones included
 MAX_TASK_BYTES = 4 * 2**20
 MAX_MODEL_BYTES = 512 * 2**20

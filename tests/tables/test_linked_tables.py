@@ -219,6 +219,13 @@ def test_tables_that_do_not_fit_each_other_are_refused(hospital, name, change, m
         read_cohort(hospital | {name: change(hospital[name])}, task)
 
 
+def test_a_name_that_no_table_has_is_refused(hospital):
+    assert "age" not in draft_task(hospital, "stay_id", ignore=["birth_date"]).index
+    for option in ({"ignore": ["birthday"]}, {"person": "patient"}, {"tables": ["lab"]}, {"actions": ["insulin"]}):
+        with pytest.raises(HealthGymError, match=r"(no table|has no)"):
+            draft_task(hospital, "stay_id", **option)
+
+
 def test_every_command_takes_the_folder(hospital, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("export").mkdir()

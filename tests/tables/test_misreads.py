@@ -203,15 +203,23 @@ def test_columns_come_back_in_their_types(ward):
     assert np.array_equal(read_cohort(cohort.to_frame(), cohort.task).values, cohort.values)
 
 
-@pytest.mark.parametrize("same_times", [True, False])
-def test_ids_that_start_again_in_each_centre_need_both_columns(ward, same_times):
+@pytest.mark.parametrize("form", ["same times", "own times", "no sex", "long"])
+def test_ids_that_start_again_in_each_centre_need_both_columns(ward, form):
     number = ward.index // 6
     frame = ward.assign(site=number // 20, stay=number % 20, sex=np.where(number % 3, "F", "M"))
-    frame = frame.assign(charted=PLACE) if same_times else frame
+    frame = {
+        "same times": frame.assign(charted=PLACE),
+        "no sex": frame.drop(columns="sex"),
+        "long": frame.melt(["site", "stay", "charted", "age"], ["glucose", "cells"]),
+    }.get(form, frame)
     with pytest.raises(HealthGymError, match="start again in each 'site': 40 patients would become 20"):
         read(frame)
     cohort = read_cohort(frame, draft_task(frame, ["site", "stay"], "charted"))
     assert (len(cohort), cohort.ids[0], cohort.task.variable("site").role) == (40, "0/0", "static")
+
+
+def test_patients_who_move_between_centres_are_no_shared_ids(ward):
+    assert len(read(ward.assign(site=PLACE // 3, beds=200 + 50 * (PLACE // 3)))) == 40
 
 
 def test_a_table_without_an_id_must_not_repeat_its_patients(ward):

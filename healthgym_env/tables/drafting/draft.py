@@ -12,9 +12,10 @@ from healthgym_env.disclosure import MIN_PEOPLE, are_enough, summaries
 from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.errors import HealthGymError, Notice, notify
 from healthgym_env.limits import MAX_VARIABLES
+from healthgym_env.tables.drafting.flags import with_flags
 from healthgym_env.tables.drafting.naming import suggests
 from healthgym_env.tables.drafting.opening import Layout, Request, lay_out
-from healthgym_env.tables.drafting.proposing import Proposal, ignored, propose, with_flags
+from healthgym_env.tables.drafting.proposing import Proposal, ignored, propose
 from healthgym_env.tables.drafting.template import to_toml
 from healthgym_env.tables.reading.advice import explain_binning
 from healthgym_env.tables.reading.linked import Data

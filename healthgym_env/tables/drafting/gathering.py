@@ -44,7 +44,7 @@ def gather(
             raise HealthGymError(f"{label}: a rate needs the unit of the times. Give `--time-unit`.")
     stays = find_stays(records, task)
     if _is_mostly_silence(stays, records, task):
-        tables = tuple(replace(table, stays=False, by=_by_person(table.by, task)) for table in task.tables)
+        tables = tuple(replace(table, stays=False) for table in task.tables)
         gap = _SILENCE * task.step_size
         task = replace(task, id="stay", id_within=(), person=task.id, tables=tables, stay_gap=gap)
         for table in tables:
@@ -84,10 +84,6 @@ def _is_mostly_silence(stays: Stays, records: Mapping[str, Records], task: Task)
 
 def _steps_of(stays: Stays, task: Task) -> np.ndarray:
     return (stays.stops - stays.starts) / task.step_size
-
-
-def _by_person(by: dict[str, str], task: Task) -> dict[str, str]:
-    return {} if by == {task.id: task.id} else by
 
 
 def _untreated(stays: Stays, records: Mapping[str, Records], task: Task) -> list[str]:

@@ -26,19 +26,29 @@ def check_rows_are_patients(table: Table) -> None:
             )
 
 
-def check_id(table: Table, task: Task) -> None:
-    """Refuse ids that several patients share, as where each centre counts its own from 1."""
-    keys, moment = table.id_columns, [*table.id_columns, *([task.time] if task.time else [])]
+def check_id(table: Table, task: Task, moment: Sequence[str]) -> None:
+    """Refuse ids that several patients share, as where each centre counts its own from 1.
+
+    Within a stay, the columns `moment` should tell the rows apart.
+    """
+    keys = task.id_columns
+    untimed, moment = sum(table[name].cells.null_count for name in moment), [*keys, *moment]
     others = [name for name in table.names if name not in moment and is_plain(table[name])]
-    repeats = len(table) - count_levels(table, moment) - (table[task.time].cells.null_count if task.time else 0)
-    traits = [name for name in ranked(others, "trait") if not _is_mostly_fixed(table, name, keys)]
+    repeats = len(table) - count_levels(table, moment) - untimed
+    has_moves = any(suggests(name, "centre") and not _is_mostly_fixed(table, name, keys) for name in others)
+    traits = [
+        name for name in (others if has_moves else ranked(others, "trait")) if not _is_mostly_fixed(table, name, keys)
+    ]
     if repeats < 0.02 * len(table) and not traits:
         return
     sizes = {name: count_levels(table, [name]) for name in others}
-    centres = [name for name in others if 1 < sizes[name] <= min(_MAX_CENTRES, len(table) / 4) and name not in traits]
+    centres = [name for name in others if 1 < sizes[name] <= min(_MAX_CENTRES, len(table) / 4)]
     for name in sorted(centres, key=lambda name: (not suggests(name, "centre"), sizes[name])):
         is_named = suggests(name, "centre")
-        fixes_trait = any(is_fixed(table, trait, [*keys, name]) for trait in traits)
+        is_coarse = count_levels(table, [*keys, name]) < 0.7 * len(table)  # or it would fix everything
+        fixes_trait = is_coarse and any(
+            is_fixed(table, trait, [*keys, name]) and not is_fixed(table, trait, [name]) for trait in traits
+        )
         resolves = repeats >= 0.02 * len(table) and len(table) - count_levels(table, [*moment, name]) <= 0.02 * repeats
         if is_named + fixes_trait + resolves > 1:
             ids, stays = count_levels(table, keys), count_levels(table, [*keys, name])

@@ -25,7 +25,7 @@ from healthgym_env.tables.reading.linked.folders import describe, is_parts, name
 from healthgym_env.tables.reading.spelling import fold_name, tidy
 from healthgym_env.tables.reading.table import Table, load_table
 from healthgym_env.tables.reading.times import Times, read_times
-from healthgym_env.tasks import Task
+from healthgym_env.tasks import Task, Variable
 
 _MEDS_SPLITS = "subject_splits"  # says nothing of the patients
 _LONG_TABLE = "events"  # a file's own name could name a patient or a hospital
@@ -109,6 +109,7 @@ def lay_out(data: Data, request: Request) -> Layout:
         shape = find_shape(sample, keys, Shape(request.time, item=request.item, value=request.value))
         if keys and (is_long(sample, keys, shape) or (request.item and shape.item)):
             task = replace(task, id=keys[-1])
+            check_id(sample, task, [str(shape.time), str(shape.item)])
             return _linked([Candidate(_LONG_TABLE, source, sample)], [], task, source.label, request)
     if request.item or request.value or request.dictionary:
         raise HealthGymError(
@@ -133,7 +134,7 @@ def _wide(source: Source, task: Task, request: Request) -> Layout:
         given = unit if times.kind == "numbers" or request.time_unit else None
         task = with_clock(task, table.label, times, stays, request.step, given)
     if task.id:
-        check_id(table, task)
+        check_id(table, task, [task.time] if task.time else [])
     elif not task.person:
         check_rows_are_patients(table)
     are_people = not task.person and not suggests(str(task.id), "stay")
@@ -188,9 +189,14 @@ def _linked(
 ) -> Layout:
     given = [open_source(table) for table in request.dictionary]
     shape = Shape(request.time, item=request.item, value=request.value)
+    if task.person and not any(own.spelled([task.person]) for own in candidates):
+        raise HealthGymError(f"{label}: no table has the column {task.person!r}.")
     plan = plan_links(candidates, [*given, *dictionaries], task, shape, request.top)
-    unwanted = set(map(fold_name, request.ignore))
-    plan.hints = [hint for hint in plan.hints if fold_name(hint.variable.name) not in unwanted]
+    for name in request.ignore:
+        kept = [hint for hint in plan.hints if not _is_called(hint.variable, name)]
+        if len(kept) == len(plan.hints) and all(own.source.find(name) is None for own in candidates):
+            raise HealthGymError(f"{label}: has no column or proposed item {name!r} to ignore.")
+        plan.hints = kept
     if not any(table.stays or table.has_events for table in plan.tables):
         raise HealthGymError(f"{label}: no table has one row for each {task.id!r}, or that column and a time.")
     sources = {own.name: own.source for own in candidates}
@@ -203,3 +209,9 @@ def _linked(
         for name, hint in hints.items()
     }
     return Layout(task, table, None, list(hints), verdicts, hints, [*remarks, *plan.remarks])
+
+
+def _is_called(variable: Variable, name: str) -> bool:
+    """By its own name, or by its item's code or its column."""
+    assert variable.origin is not None
+    return fold_name(name) in map(fold_name, (variable.name, *(variable.origin.items or [variable.origin.column])))

@@ -19,7 +19,6 @@ from healthgym_env.errors import HealthGymError
 from healthgym_env.tables.reading.formats.source import (
     TITLE_ROWS,
     WholeSource,
-    check_size,
     check_unpacking,
     choose_header,
     header_merit,
@@ -48,14 +47,18 @@ class Workbook(WholeSource):
 
     def _read(self, places: Sequence[int]) -> list[pa.ChunkedArray]:
         columns: list[list[Any]] = [[] for _ in places]
-        characters, packed = 0, self._path.stat().st_size
+        visited, characters, packed, previous = 0, 0, self._path.stat().st_size, None
         with self._open() as book:
-            rows = _rows(book[self._sheet], min_row=self._start + 1, max_col=max(places) + 1)
-            for count, row in enumerate(rows, 1):
+            for row in _rows(book[self._sheet], min_row=self._start + 1, max_col=max(places) + 1):
+                if row is previous:  # how openpyxl fills a stretch without rows
+                    continue
                 for cells, place in zip(columns, places, strict=True):
                     cells.append(value := _value(row[place]))
                     characters += len(value) if isinstance(value, str) else 0
-                check_size(self.label, count, len(places))
+                visited, previous = visited + len(row), row
+                if visited > limits.MAX_WORKBOOK_CELLS:
+                    most = limits.MAX_WORKBOOK_CELLS
+                    raise HealthGymError(f"{self.label}: is past the limit of {most:,} cells. Save it as CSV.")
                 check_unpacking(self.label, characters, packed)  # any number of cells can share one long text
         return [_typed(cells) for cells in columns]
 
