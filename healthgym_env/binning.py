@@ -48,6 +48,11 @@ def head_starts(alignment: Alignment, firsts: np.ndarray) -> np.ndarray:
     return np.full(len(firsts), 0.5 * (alignment == "nearest"))
 
 
+def whole_hours(alignment: Alignment, hours: np.ndarray) -> np.ndarray:
+    """Of the day. On a schedule, a first row at 07:58 is that of 08:00."""
+    return np.floor(hours + 0.5 * (alignment == "nearest")) % 24
+
+
 def choose_alignment(stays: np.ndarray, elapsed: np.ndarray, firsts: np.ndarray) -> Alignment:
     """Rows that keep a schedule of one a step must stay apart, though they come a little early or late.
 

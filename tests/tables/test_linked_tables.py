@@ -24,9 +24,9 @@ def melt(ward, item="test", value="result"):
     return long.dropna().sample(frac=1, random_state=0)
 
 
-def assert_same(cohort, expected, names=("glucose", "cells", "age")):
+def assert_same(cohort, expected):
     assert (cohort.lengths.tolist(), cohort.ids.tolist()) == (expected.lengths.tolist(), expected.ids.tolist())
-    for name in names:
+    for name in ["glucose", "cells", "age", *["charted start hour"] * expected.task.time_of_day]:
         assert np.array_equal(cohort.measured(name), expected.measured(name))
         np.testing.assert_allclose(cohort.column(name), expected.column(name))
 

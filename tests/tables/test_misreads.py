@@ -64,7 +64,9 @@ def test_rows_that_come_early_or_late_keep_their_own_step(ward, step, low, high)
     slips = pd.to_timedelta(np.random.default_rng(0).integers(low, high, 240), unit="min")
     frame = ward.assign(charted=pd.Timestamp("2024-07-01 06:00") + PLACE * pd.Timedelta(step.replace("d", "D")) + slips)
     assert_one_step_a_row(read(frame, step), ward)
-    assert_one_step_a_row(read_cohort(frame, read(ward, step).task if step == "4h" else read(frame, step).task), ward)
+    assert_one_step_a_row(read_cohort(frame, read(ward, step).task), ward)
+    if step == "4h":
+        assert set(read(frame, step).column("charted start hour")) == {6}
 
 
 @pytest.mark.parametrize(("step", "cause"), [("12h", "several share a step"), ("1h", "more than the step")])

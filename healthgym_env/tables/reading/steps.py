@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from healthgym_env import limits
-from healthgym_env.binning import HAIR, choose_alignment, combine, head_starts
+from healthgym_env.binning import HAIR, choose_alignment, combine, head_starts, whole_hours
 from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.tables.reading.formats.source import check_size
 from healthgym_env.tables.reading.identities import read_ids
@@ -74,7 +74,8 @@ class Steps:
 
     def start_hours(self) -> np.ndarray:
         """The hour of the day at which each step's stay starts. (steps,)"""
-        return np.repeat(self.by_stay(self.line.times.hours_of_day(self._task), "first"), self.lengths)
+        hours = self.by_stay(self.line.times.hours_of_day(self._task), "first")
+        return np.repeat(whole_hours(self.alignment, hours), self.lengths)
 
     def _sorted(self, values: np.ndarray) -> np.ndarray:
         return values if self.line.is_sorted else values[self.line.order]

@@ -54,9 +54,9 @@ class Times:
         return (self.local if (task.step_hours or 0) >= 24 else self.values) / task.unit_seconds
 
     def hours_of_day(self, task: Task) -> np.ndarray:
-        """The whole hour on the local clock. Numbers count from a midnight. (rows,)"""
+        """Hours since midnight on the local clock. Numbers count from a midnight. (rows,)"""
         seconds = self.values * task.unit_seconds if self.kind == "numbers" else self.local
-        return (seconds + 0.5) // SECONDS["hour"] % 24  # a spreadsheet's 08:00 is 0.3333333 days
+        return np.round(seconds) / SECONDS["hour"] % 24  # a spreadsheet's 08:00 is 0.3333333 days
 
 
 def read_times(column: Column, task: Task, stays: np.ndarray | None = None) -> Times:

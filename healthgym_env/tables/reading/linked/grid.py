@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from healthgym_env.binning import HAIR, choose_alignment, combine, cut_spans, head_starts
+from healthgym_env.binning import HAIR, Alignment, choose_alignment, combine, cut_spans, head_starts, whole_hours
 from healthgym_env.tables.reading.formats.source import check_size
 from healthgym_env.tables.reading.linked.records import Events, Records
 from healthgym_env.tables.reading.linked.stays import Locator, Stays, timed_events
@@ -26,7 +26,8 @@ class Grid:
             self._visits = np.unique(np.concatenate([unvisited + 0j, *marks]))
             lengths = np.bincount(self._visits.real.astype(np.int64))
         else:
-            self._origins = stays.starts - task.step_size * self._head_starts(timed)
+            self._alignment = self._choose_alignment(timed)
+            self._origins = stays.starts - task.step_size * head_starts(self._alignment, stays.starts / task.step_size)
             lengths = np.floor((stays.stops - self._origins) / task.step_size + HAIR) + 1
         rows = len(stays) + sum(len(events.keys) for _, events in timed)
         check_lengths(label, task, lengths, stays.ids, rows)
@@ -39,9 +40,9 @@ class Grid:
         task = self._task
         if task.step == "visit":
             return self._visits.imag - np.repeat(self._visits.imag[self.firsts], self.lengths)
-        midnights = self._stays.hours * SECONDS["hour"] / task.unit_seconds if task.time_of_day else 0 * self.firsts
+        hours = whole_hours(self._alignment, self._stays.hours) if task.time_of_day else np.zeros(len(self.firsts))
         steps = np.arange(self.count) - np.repeat(self.firsts, self.lengths)
-        return steps * task.step_size + np.repeat(midnights, self.lengths)
+        return steps * task.step_size + np.repeat(hours * SECONDS["hour"] / task.unit_seconds, self.lengths)
 
     def by_step(self, events: Events, variable: Variable, records: Records) -> np.ndarray:
         """(steps,), NaN where a step has no event."""
@@ -116,14 +117,14 @@ class Grid:
         slots = self.firsts[stays[spans]] + np.minimum(steps, self.lengths[stays[spans]] - 1)
         return rows[spans], slots, values
 
-    def _head_starts(self, timed: list[tuple[Records, Events]]) -> np.ndarray:
+    def _choose_alignment(self, timed: list[tuple[Records, Events]]) -> Alignment:
         """Stays that begin with their first reading may keep a schedule, which their densest variable shows."""
         task, firsts = self._task, self._stays.starts / self._task.step_size
         if self._stays.is_listed or not timed or any(events.stops for _, events in timed):
-            return 0 * firsts
+            return "first"
         if task.align:
-            return head_starts(task.align, firsts)
+            return task.align
         own, events = max(timed, key=lambda pair: len(pair[1].keys))
         marks = np.sort(self._marks(events, own))
         stays = marks.real.astype(np.int64)
-        return head_starts(choose_alignment(stays, marks.imag / task.step_size - firsts[stays], firsts), firsts)
+        return choose_alignment(stays, marks.imag / task.step_size - firsts[stays], firsts)
