@@ -15,7 +15,7 @@ from healthgym_env.cohort import Cohort
 from healthgym_env.models import Model
 
 # Small networks, for a few hundred stays. Sepsis has more variables on fewer rows, so it remembers people sooner.
-SMALL = {"denoiser_width": 32, "passes": 4, "dropout": 0.1, "weight_decay": 2}
+SMALL = {"denoiser_width": 32, "passes": 4, "weight_decay": 2}
 SETTINGS = {
     "hypotension": SMALL | {"updates": 600, "width": 64, "memory": 32},
     "sepsis": SMALL | {"updates": 240, "width": 32, "memory": 16},

@@ -33,6 +33,18 @@ class Budget:
         self.extend(-seconds)
         return seconds
 
+    def timer(self, share: float) -> Callable[[], bool]:
+        """For a loop with that share of the time that is left: is there time for another turn like the last?"""
+        asked = time.monotonic()
+        deadline = asked + share * self.seconds_left
+
+        def has_time() -> bool:
+            nonlocal asked
+            before, asked = asked, time.monotonic()
+            return 2 * asked - before < deadline
+
+        return has_time
+
     def extend(self, seconds: float) -> None:
         self._deadline += seconds
 
@@ -61,7 +73,8 @@ class Budget:
                 if self.minutes is None:
                     spent = self.reached / updates if updates else 1.0
                 else:
-                    spent = max(agree(1 - self.seconds_left / seconds if seconds > 0 else 1.0), self.reached / enough)
+                    by_clock = agree(1 - self.seconds_left / seconds if seconds > 0 else 1.0)
+                    spent = max(by_clock, self.reached / enough if enough else 1.0)
                 bar.update(min(spent, 1) - bar.n)
                 if spent >= 1:
                     return

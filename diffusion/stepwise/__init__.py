@@ -1,4 +1,4 @@
-"""The default generator: diffusion of one time step, given the stay so far."""
+"""The default generator: regressions, a network and diffusion for one time step, given the stay so far."""
 
 import hashlib
 from pathlib import Path
@@ -9,17 +9,18 @@ import numpy as np
 import torch
 
 from diffusion.budget import Budget
-from diffusion.stepwise.batches import Stays
-from diffusion.stepwise.calibration import calibrate
-from diffusion.stepwise.codebook import Codebook
+from diffusion.schema import Schema
+from diffusion.stepwise.config import Config
 from diffusion.stepwise.export import export
-from diffusion.stepwise.layers import initialise
-from diffusion.stepwise.lengths import end_log_odds, length_shares
-from diffusion.stepwise.network import Network
-from diffusion.stepwise.settings import Settings
-from diffusion.stepwise.shares import ShareMatching
-from diffusion.stepwise.training import Checkpoint, Trainer
-from diffusion.stepwise.workers import Workers
+from diffusion.stepwise.model.layers import initialise
+from diffusion.stepwise.model.network import Network
+from diffusion.stepwise.training.batches import Stays
+from diffusion.stepwise.training.calibration import Frequencies
+from diffusion.stepwise.training.checkpoint import Checkpoint
+from diffusion.stepwise.training.loop import Trainer
+from diffusion.stepwise.training.regression import fit_regressions
+from diffusion.stepwise.training.validation import set_trust
+from diffusion.stepwise.training.workers import Workers
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
 from healthgym_env.files import PathLike
@@ -28,9 +29,10 @@ from healthgym_env.tasks import format_task
 
 restore = StepwiseModel
 
-_MAX_VALIDATION_ROWS = 40_000
-_PRETRAINING_SHARE = 0.5
-_FINISHING_SHARE = 0.35  # of a time budget, for calibration and export
+_MOST_VALIDATION_ROWS = 30_000
+_ROWS_PER_UPDATE, _FEWEST_PATIENTS, _USUAL_PATIENTS = 500, 500, 8000  # for calibration
+# Shares of the time that is left, under a time budget.
+_STARTING, _PRETRAINING, _FINISHING, _REFITTING = 0.2, 0.5, 0.2, 0.4
 _EXPORT_SECONDS = 3
 
 
@@ -40,57 +42,61 @@ def fit(
     seed: int,
     pretrain: Cohort | None = None,
     checkpoint: PathLike | None = None,
-    **chosen: Any,
+    **settings: Any,
 ) -> StepwiseModel:
     """`pretrain` is learned first, without its treatments and lengths. `checkpoint` lets a killed fit resume."""
     try:
-        settings = msgspec.convert(chosen, Settings, strict=False)
+        config = msgspec.convert(settings, Config, strict=False)
     except msgspec.ValidationError as error:
         raise HealthGymError(f"Settings of the stepwise generator: {error}") from None
     if pretrain is not None and pretrain.task.columns != cohort.task.columns:
         raise HealthGymError("The cohort for pre-training must have the same variables as the main one.")
-    codebook = Codebook(cohort, settings.follows)
-    stays = Stays(codebook, codebook.encode(cohort), cohort.lengths)
-    resumable = (
-        None
-        if checkpoint is None
-        else Checkpoint(Path(checkpoint), _fingerprint(cohort, stays, budget, seed, settings))
-    )
+    schema = Schema(cohort, config.follows, config.lags, config.pairs)
+    held_out, everyone = _held_out(cohort, config, seed), np.arange(len(cohort))
+    steps = config.regression_steps if budget.updates is None else min(config.regression_steps, budget.updates)
 
     with Workers() as workers:
         budget.progress &= workers.rank == 0
+        stays = Stays(schema, schema.encode(cohort), cohort.lengths, workers.device)
         with torch.random.fork_rng(devices=[]):  # layers draw their first weights from the global generator
-            network = Network(codebook, end_log_odds(length_shares(cohort)), settings, torch.Generator(workers.device))
+            network = Network(schema, config)
         initialise(network, torch.Generator().manual_seed(seed))
-        shares = ShareMatching(network, codebook, stays.thinned())
-        shares.prime()
-        trainer = Trainer(network.to(workers.device), settings, workers, seed)
-        finishing = budget.reserve(_FINISHING_SHARE)
+        frequencies = Frequencies(network.to(workers.device), schema, stays)
+        frequencies.prime()
+        fit_regressions(network, stays, everyone[~held_out], steps, budget.timer(_STARTING), is_start=True)
+        workers.share(network)
+        finishing = budget.reserve(_FINISHING)
         if pretrain is not None:
-            held_out = _held_out(pretrain, settings, seed)
-            earlier = Stays(codebook, codebook.encode(pretrain), pretrain.lengths)
-            trainer.train(earlier, held_out, budget.part(_PRETRAINING_SHARE), treatments=False)
-        loss = trainer.train(stays, _held_out(cohort, settings, seed), budget, resumable)
+            earlier = Stays(schema, schema.encode(pretrain), pretrain.lengths, workers.device)
+            Trainer(network, earlier, config, workers, seed).pretrain(budget.part(_PRETRAINING))
+        fingerprint = _fingerprint(cohort, stays, budget, seed, config)
+        resumable = None if checkpoint is None else Checkpoint(Path(checkpoint), fingerprint)
+        result = Trainer(network, stays, config, workers, seed).train(held_out, budget, resumable)
 
-    shares.rule_out_openings(stays)
     budget.extend(finishing - _EXPORT_SECONDS)
-    rounds = calibrate(network, codebook, stays, settings.calibration_rounds, budget)
-    file = export(network, codebook, settings)
-    file.card |= {"held_out_loss": round(loss, 4), "calibration_rounds": rounds}
+    set_trust(network.requires_grad_(False), result.trusts)
+    fit_regressions(network, stays, everyone, steps, budget.timer(_REFITTING), is_start=False)
+    rows = config.calibration_rows if budget.updates is None else _ROWS_PER_UPDATE * budget.updates
+    patients = int(min(min(rows, config.calibration_rows) / cohort.lengths.mean(), _USUAL_PATIENTS + 2 * len(cohort)))
+    rounds = frequencies.calibrate(
+        config.calibration_rounds * (patients >= _FEWEST_PATIENTS), patients, seed, budget.timer(1)
+    )
+    file = export(network, schema, config)
+    file.card |= {"held_out_loss": round(result.loss, 4), "stopped": result.stopped, "calibration_rounds": rounds}
     file.card["dynamics"] = (
         "learned, with declared effects" if cohort.task.effects else "learned: associations, not effects"
     )
     return StepwiseModel(file)
 
 
-def _held_out(cohort: Cohort, settings: Settings, seed: int) -> np.ndarray:
-    """The stays of the people who decide when to stop. (stays,) bool"""
+def _held_out(cohort: Cohort, config: Config, seed: int) -> np.ndarray:
+    """The stays of the people who judge the network. (stays,) bool"""
     people = int(cohort.people.max()) + 1
-    share = min(settings.validation, _MAX_VALIDATION_ROWS / len(cohort.values))
+    share = min(config.validation, _MOST_VALIDATION_ROWS / len(cohort.values))
     return np.random.default_rng(seed).permutation(people)[cohort.people] < max(2, round(share * people))
 
 
-def _fingerprint(cohort: Cohort, stays: Stays, budget: Budget, seed: int, settings: Settings) -> str:
-    digest = hashlib.sha256(repr((format_task(cohort.task), budget.minutes, budget.updates, seed, settings)).encode())
+def _fingerprint(cohort: Cohort, stays: Stays, budget: Budget, seed: int, config: Config) -> str:
+    digest = hashlib.sha256(repr((format_task(cohort.task), budget.minutes, budget.updates, seed, config)).encode())
     digest.update(stays.rows.data)
     return digest.hexdigest()

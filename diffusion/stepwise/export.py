@@ -1,63 +1,82 @@
-"""From a trained network to a model file that runs without torch."""
+"""From a trained network to what the simulator runs: ONNX graphs in a model file, or torch itself for calibration."""
 
+import inspect
 import io
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diffusion.stepwise.codebook import Codebook
-from diffusion.stepwise.network import Network
-from diffusion.stepwise.settings import Settings
+from diffusion.schema import Schema
+from diffusion.stepwise.config import Config
+from diffusion.stepwise.model.network import Network
 from healthgym_env.models import ModelFile
-from healthgym_env.models.network_noise import LOGISTIC
+from healthgym_env.models.network_noise import LOGISTIC, NORMAL
+from healthgym_env.models.stepwise import assemble
+from healthgym_env.models.stepwise_simulator import StepwiseSimulator
 
 
-def export(network: Network, codebook: Codebook, settings: Settings) -> ModelFile:
-    network = network.cpu().eval().requires_grad_(False)
-    vocabulary, blocks = codebook.vocabulary, network.blocks
-    kinds: dict[str, np.ndarray]
-    kinds = {group: blocks[group].noise_kinds for group in ("static", "dose", "outcome") if group in blocks}
-    stepped = [blocks[group].noise_kinds for group in ("treatment", "observed") if group in blocks]
-    kinds["step"] = np.concatenate([*stepped, [LOGISTIC]])
+def torch_simulator(network: Network, schema: Schema) -> StepwiseSimulator:
+    """The simulator that users run, on the network as it is now."""
 
-    initial = torch.tensor(vocabulary.initial).expand(2, -1)
-    tokens, memory = initial[:, vocabulary.history], torch.tensor(network.history.blank).expand(2, -1)
-    reading = {"tokens": tokens.clone(), "previous": tokens.clone(), "memory": memory, "noise": torch.zeros(2, 1)}
-    context = network.read(**reading)[1]
-    inputs: dict[str, dict[str, Tensor]] = {
-        "static": {},
-        "step": {"previous": tokens, "context": context, "actions": initial[:, vocabulary.spans["action"]]},
-        "dose": {
-            "doses": initial[:, vocabulary.spans["dose"]],
-            "context": context,
-            "previous": tokens,
-            "tokens": tokens,
-        },
-        "outcome": {"context": context},
-    }
-    graphs = {"read": _graph(network, network.read, reading, outputs=4)}
-    arrays = {f"weights.{name}": weight.numpy() for name, weight in network.state_dict().items()}
-    for name, own in kinds.items():
-        graphs[name] = _graph(network, getattr(network, name), inputs[name] | {"noise": torch.zeros(2, len(own))})
-        arrays[f"noise.{name}.kinds"] = own
+    def runner(method: Callable[..., Any]) -> Callable[..., list[np.ndarray]]:
+        names = inspect.signature(method).parameters
 
-    outcomes = (
-        zip(blocks["outcome"].columns, blocks["outcome"].options.starts, strict=True) if "outcome" in blocks else ()
+        @torch.no_grad()
+        def run(**inputs: np.ndarray) -> list[np.ndarray]:
+            outputs = method(*(torch.from_numpy(inputs[name]).to(network.end_log_odds.device) for name in names))
+            return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+        return run
+
+    network.freeze()
+    graphs = {name: runner(getattr(network, name)) for name in ("read", *noise_kinds(network))}
+    return assemble(schema.task, _arrays(network, schema), graphs)
+
+
+def export(network: Network, schema: Schema, config: Config) -> ModelFile:
+    network.cpu().freeze()
+    spans, arrays = network.spans, _arrays(network, schema)
+    initial = torch.tensor(schema.vocabulary.initial).expand(2, -1)
+    tokens, memory = initial[:, network.read_span], torch.tensor(arrays["blank_memory"]).expand(2, -1)
+    inputs = {"tokens": tokens, "previous": tokens, "memory": memory, "noise": torch.zeros(2, 1)}
+    graphs = {"read": _graph(network, network.read, inputs, outputs=4)}
+    inputs["context"] = network.read(**inputs)[1]
+    inputs |= {"actions": initial[:, spans["action"]], "doses": initial[:, spans["dose"]]}
+    for name, kinds in noise_kinds(network).items():
+        graphs[name] = _graph(network, getattr(network, name), inputs | {"noise": torch.zeros(2, len(kinds))})
+    return ModelFile(schema.task, "stepwise", msgspec.to_builtins(config), arrays, graphs)
+
+
+def noise_kinds(network: Network) -> dict[str, np.ndarray]:
+    """For each graph that draws. A graph that draws a row also gets the noise that may end the stay on it."""
+    kinds = {name: block.noise_kinds for name, block in network.blocks.items()}
+    kinds["returns"] = np.full(network.returns.numbers if network.returns else 0, NORMAL)
+    for graph, names in (("first", ["first"]), ("step", ["treatment", "observed", "returns"])):
+        kinds[graph] = np.concatenate([*(kinds.pop(name) for name in names if name in kinds), [LOGISTIC]])
+    return kinds
+
+
+def _arrays(network: Network, schema: Schema) -> dict[str, np.ndarray]:
+    task, blocks = schema.task, network.blocks
+    starts = {name: blocks[name].options.starts if name in blocks else np.zeros(0) for name in ("dose", "outcome")}
+    outcomes = zip(
+        (schema.columns[place].variable for place in schema.places("outcome")), starts["outcome"], strict=True
     )
-    binary = [(codebook.task.index[c.variable.name], start + 1) for c, start in outcomes if c.variable.type == "binary"]
-    arrays |= {f"vocabulary.{part}": getattr(vocabulary, part) for part in ("sizes", "places", "firsts", "values")}
-    arrays |= {
-        "blank_chart": codebook.blank_chart,
-        "blank_memory": network.history.blank,
-        "end_log_odds": network.end_log_odds.numpy().copy(),
+    binary = [(task.index[variable.name], start + 1) for variable, start in outcomes if variable.type == "binary"]
+    return {
+        **{f"noise.{name}.kinds": kinds for name, kinds in noise_kinds(network).items()},
+        **{f"vocabulary.{part}": getattr(schema.vocabulary, part) for part in ("sizes", "places", "firsts", "values")},
+        "blank_chart": schema.vocabulary.blank_chart,
+        "blank_memory": np.zeros(sum(network.memory_sizes), dtype=np.float32),
+        "end_log_odds": network.end_log_odds.cpu().numpy().copy(),
         "outcome_options": np.array(binary, dtype=np.int64).reshape(-1, 2),
-        "dose_options": blocks["dose"].options.starts if "dose" in blocks else np.zeros(0, dtype=np.int64),
+        "dose_options": np.array(starts["dose"], dtype=np.int64),
     }
-    return ModelFile(codebook.task, "stepwise", msgspec.to_builtins(settings), arrays, graphs)
 
 
 class _Method(nn.Module):
@@ -70,17 +89,19 @@ class _Method(nn.Module):
 
 
 def _graph(network: Network, method: Callable[..., object], inputs: dict[str, Tensor], outputs: int = 1) -> bytes:
-    buffer, names = io.BytesIO(), [f"output{place}" for place in range(outputs)]
+    buffer, taken = io.BytesIO(), list(inspect.signature(method).parameters)
+    names = [f"output{place}" for place in range(outputs)]
     with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but takes under a second where its successor takes a minute.
+        # The tracing exporter takes under a second where its successor takes a minute. It is deprecated, so
+        # pyproject.toml holds torch to the releases that are known to have it.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             _Method(network, method).eval(),
-            tuple(example.clone() for example in inputs.values()),
+            tuple(inputs[name].clone() for name in taken),
             buffer,  # type: ignore[arg-type]
-            input_names=list(inputs),
+            input_names=taken,
             output_names=names,
-            dynamic_axes={name: {0: "patients"} for name in (*inputs, *names)},
+            dynamic_axes={name: {0: "patients"} for name in (*taken, *names)},
             opset_version=18,
             dynamo=False,
         )

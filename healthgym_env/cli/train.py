@@ -37,7 +37,8 @@ def run(args: Namespace) -> None:
     if os.environ.get("RANK", "0") == "0":  # under torchrun, every process holds the same model
         model.save(args.out)
         checkpoint.unlink(missing_ok=True)
-        print(f"Wrote {args.out}: {len(cohort):,} stays, {model.card['updates']:,} updates.")
+        reason = f" It stopped because {model.card['stopped']}." if "stopped" in model.card else ""
+        print(f"Wrote {args.out}: {len(cohort):,} stays, {model.card['updates']:,} updates.{reason}")
 
 
 def _setting(text: str) -> tuple[str, Any]:

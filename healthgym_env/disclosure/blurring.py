@@ -20,7 +20,7 @@ def blur(values: np.ndarray, people: np.ndarray, bounds: tuple[float, float], gr
     distinct, places, rows = np.unique(values, return_inverse=True, return_counts=True)
     readings, edges = Readings.of(distinct, places, people), rank_edges(rows)
     if readings.reach() is None:
-        return _on_grid(np.interp(np.cumsum(rows) - rows / 2, [0, len(values)], bounds), grid, bounds)[places]
+        return on_grid(np.interp(np.cumsum(rows) - rows / 2, [0, len(values)], bounds), grid, bounds)[places]
     ranks, heights = np.array(find_knots(readings, edges[0], edges[-1])).T
     line = np.interp((edges[:-1] + edges[1:]) / 2, ranks, heights)
 
@@ -30,7 +30,7 @@ def blur(values: np.ndarray, people: np.ndarray, bounds: tuple[float, float], gr
     apart = line.clip(floors + 0.51 * grid, ceilings - 0.51 * grid)
     if readings.winsorised().values[0] > 0:  # nor onto a zero that nobody has
         apart = np.maximum(apart, grid)
-    return _on_grid(apart, grid, bounds).clip(floors, ceilings).clip(*bounds)[places]
+    return on_grid(apart, grid, bounds).clip(floors, ceilings).clip(*bounds)[places]
 
 
 def recording_grid(values: np.ndarray) -> float:
@@ -51,11 +51,7 @@ def is_multiple(values: np.ndarray, step: float) -> np.ndarray:
     return np.abs(values / step - np.round(values / step)) < 1e-4
 
 
-def nearest(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)]
-
-
-def _on_grid(values: np.ndarray, grid: float, bounds: tuple[float, float]) -> np.ndarray:
+def on_grid(values: np.ndarray, grid: float, bounds: tuple[float, float]) -> np.ndarray:
     """The nearest multiples within the bounds, as the floats that their decimals would be read as."""
     # Rounding twice keeps a float's last digit from deciding a tie, which would make the result depend on the unit.
     steps, (low, high) = np.round(np.round(values / grid, 6)), np.round(np.array(bounds) / grid, 6)

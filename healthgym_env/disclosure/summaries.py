@@ -24,7 +24,7 @@ def safe_horizon(lengths: np.ndarray, people: np.ndarray) -> int:
     # A length that many end on is a limit of the study. Otherwise leave room for the tail that we may not look at.
     if not are_enough(people) or (lengths == tenth).sum() >= max(MIN_PEOPLE, 5 * (lengths > tenth).sum()):
         return int(tenth)
-    return min(math.ceil(rounded(1.25 * tenth, 0, math.ceil, 5)), MAX_STAY_ROWS)
+    return min(math.ceil(safe_range(lengths.astype(float), people)[1]), MAX_STAY_ROWS)
 
 
 def safe_bins(values: np.ndarray, people: np.ndarray, has_none: bool) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -17,7 +17,7 @@ from healthgym_env.files import PathLike, atomic_path
 from healthgym_env.limits import MAX_MODEL_BYTES
 from healthgym_env.tasks import Task, format_task, parse_task
 
-FORMAT = 1
+FORMAT = 2
 _MAX_TEXT_BYTES = 8 * 2**20
 _MAX_MEMBERS = 64
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError, msgspec.DecodeError)
@@ -61,18 +61,20 @@ class ModelFile:
         try:
             members = _read_members(path)
             version = msgspec.json.decode(members["manifest.json"], type=_Version).format
-            if version != FORMAT:
-                raise HealthGymError(f"{path}: has model format {version}; this version of Health Gym reads {FORMAT}.")
+            if not 1 <= version <= FORMAT:
+                raise HealthGymError(f"{path}: has model format {version}; this Health Gym reads 1 to {FORMAT}.")
             manifest = msgspec.json.decode(members["manifest.json"], type=_Manifest)
             task = parse_task(members["task.toml"], source=f"{path} (its task)")
             arrays = safetensors.numpy.load(members["arrays.safetensors"])
+            graphs = {name.removesuffix(".onnx"): graph for name, graph in members.items() if name.endswith(".onnx")}
+            if version == 1 and manifest.kind == "stepwise":  # one graph drew the first row and the later ones
+                graphs["first"], arrays["noise.first.kinds"] = graphs["step"], arrays["noise.step.kinds"]
         except HealthGymError:
             raise
         except FileNotFoundError:
             raise HealthGymError(f"{path}: there is no such model file.") from None
         except (*_DAMAGE, safetensors.SafetensorError) as error:
             raise HealthGymError(f"{path}: is damaged, or is not a Health Gym model ({error}).") from None
-        graphs = {name.removesuffix(".onnx"): graph for name, graph in members.items() if name.endswith(".onnx")}
         return ModelFile(task, manifest.kind, manifest.settings, arrays, graphs, manifest.card, str(path))
 
 

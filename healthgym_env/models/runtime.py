@@ -18,9 +18,9 @@ from healthgym_env.errors import HealthGymError
 
 # Arithmetic only: nothing that loops, branches, holds a subgraph or reaches outside the graph.
 OPERATORS = frozenset(
-    "Abs Add ArgMax Asinh Cast Clip Concat Constant Div Equal Erf Exp Floor Gather Gemm Greater GreaterOrEqual "  # noqa: SIM905
-    "Hardmax Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal Relu Reshape Sigmoid Sinh Slice "
-    "Softmax Sqrt Split Squeeze Sub Tanh Unsqueeze Where".split()
+    "Abs Add And ArgMax Asinh Cast Clip Concat Constant Div Equal Erf Exp Floor Gather "  # noqa: SIM905
+    "GatherElements Gemm Greater GreaterOrEqual Hardmax Identity LSTM Less Log MatMul Max Min Mul Neg Not Reciprocal "
+    "Relu Reshape Sigmoid Sign Sinh Slice Softmax Sqrt Split Squeeze Sub Tanh Unsqueeze Where".split()
 )
 _THREAD_ROWS = 384  # above half of a sampling batch, since those have a thread each already
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -15,13 +15,14 @@ from healthgym_env.models.file import ModelFile
 from healthgym_env.models.model import Model, Subgroup
 from healthgym_env.models.network_noise import NetworkNoise
 from healthgym_env.models.runtime import Graph
-from healthgym_env.models.stepwise_simulator import StepwiseSimulator
+from healthgym_env.models.stepwise_simulator import Runnable, StepwiseSimulator
 from healthgym_env.models.vocabulary import Vocabulary
 from healthgym_env.simulation.noise import patient_keys
 from healthgym_env.simulation.patients import Simulator
 from healthgym_env.simulation.recording import record
+from healthgym_env.tasks import Task
 
-DRAWING_GRAPHS = ("static", "step", "dose", "outcome")
+_NOISE_STREAMS = {"static": 0, "first": 1, "step": 1, "dose": 2, "outcome": 3}  # of the graphs that draw
 _BATCH = 512
 _BATCH_CELLS = 2**24
 _MAX_THREADS = 8
@@ -31,7 +32,8 @@ class StepwiseModel(Model):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         try:
-            self.learned = _assemble(file)
+            graphs = {name: Graph(content, file.name) for name, content in file.graphs.items()}
+            self.learned = assemble(file.task, file.arrays, graphs)
             self._rehearse()
         except HealthGymError:
             raise
@@ -80,21 +82,18 @@ class StepwiseModel(Model):
             raise ValueError("unexpected shapes")
 
 
-def _assemble(file: ModelFile) -> StepwiseSimulator:
-    arrays = file.arrays
+def assemble(task: Task, arrays: dict[str, np.ndarray], graphs: Mapping[str, Runnable]) -> StepwiseSimulator:
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("an array is not finite")
-    graphs = {name: Graph(content, file.name) for name, content in file.graphs.items()}
     noises = {
         name: NetworkNoise(arrays[f"noise.{name}.kinds"], stream)
-        for stream, name in enumerate(DRAWING_GRAPHS)
+        for name, stream in _NOISE_STREAMS.items()
         if name in graphs or f"noise.{name}.kinds" in arrays
     }
     if missing := noises.keys() - graphs.keys():
         raise KeyError(*missing)
-    vocabulary = Vocabulary(
-        file.task, *(arrays[f"vocabulary.{part}"] for part in ("sizes", "places", "firsts", "values"))
-    )
-    names = ("blank_chart", "blank_memory", "end_log_odds", "outcome_options", "dose_options")
+    parts = (arrays[f"vocabulary.{part}"] for part in ("sizes", "places", "firsts", "values"))
+    vocabulary = Vocabulary(task, arrays["blank_chart"], *parts)
+    names = ("blank_memory", "end_log_odds", "outcome_options", "dose_options")
     tables: dict[str, Any] = {name: arrays[name] for name in names}
-    return StepwiseSimulator(file.task, vocabulary, graphs, noises, **tables)
+    return StepwiseSimulator(task, vocabulary, graphs, noises, **tables)

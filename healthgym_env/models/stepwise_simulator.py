@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,16 +18,17 @@ from healthgym_env.tasks import Task
 
 FORBIDDEN = -1e3  # added to the log-odds of an option that must not be drawn
 
+Runnable = Callable[..., list[np.ndarray]]  # an ONNX graph, or during training the network itself
+
 
 @dataclass(frozen=True, eq=False)
 class StepwiseSimulator:
-    """The graphs "static", "step", "dose" and "outcome" draw tokens; "read" takes a row into the memory."""
+    """The graphs "static", "first", "step", "dose" and "outcome" draw tokens; "read" takes a row into the memory."""
 
     task: Task
     vocabulary: Vocabulary
-    graphs: dict[str, Graph]
+    graphs: Mapping[str, Runnable]
     noises: dict[str, NetworkNoise]
-    blank_chart: np.ndarray  # (task.columns,) holds the columns that never vary
     blank_memory: np.ndarray  # (memory,)
     end_log_odds: np.ndarray  # (longest stay,) of ending on each row, before the network's own term
     outcome_options: np.ndarray  # (binary outcomes, 2) each one's column, and the option for its second level
@@ -38,7 +40,7 @@ class StepwiseSimulator:
         statics = vocabulary.spans["static"]
         before = np.full(count, -1)
         tokens = vocabulary.initial[None, vocabulary.history].repeat(count, axis=0)
-        admission = self.blank_chart[None].repeat(count, axis=0)
+        admission = vocabulary.blank_chart[None].repeat(count, axis=0)
         if charts is not None:
             tokens[:, statics] = vocabulary.encode(charts)[:, statics]
             admission[:, vocabulary.places[statics]] = charts[:, vocabulary.places[statics]]
@@ -51,9 +53,15 @@ class StepwiseSimulator:
         hidden = {"tokens": tokens, "memory": memory, "context": context}
         if len(self.outcome_options):
             hidden["log_odds"] = np.zeros(admission.shape, dtype=np.float32)
-        return self._next(Patients(keys, before, admission, last, probs, hidden), tokens[:, self._actions], charts)
+        started = self._next(Patients(keys, before, admission, last, probs, hidden), None, charts)
+        if charts is None:
+            started.charts[:, self._placeholders] = self.task.initial_chart[self._placeholders]
+        return started
 
     def advance(self, patients: Patients, actions: np.ndarray, charts: np.ndarray | None = None) -> Patients:
+        if len(self._placeholders) and charts is None:
+            patients = replace(patients, charts=patients.charts.copy())
+            patients.charts[np.ix_(patients.steps == 0, self._placeholders)] = self.vocabulary.blank_chart[self._placeholders]
         following = self._next(patients, self.vocabulary.action_tokens.take(actions, axis=0), charts)
         if charts is None:
             if self.raw_doses and "dose" in self.graphs:
@@ -71,12 +79,13 @@ class StepwiseSimulator:
     def with_raw_doses(self) -> StepwiseSimulator:
         return replace(self, raw_doses=True)
 
-    def _next(self, patients: Patients, actions: np.ndarray, given: np.ndarray | None) -> Patients:
+    def _next(self, patients: Patients, actions: np.ndarray | None, given: np.ndarray | None) -> Patients:
+        """`actions` are tokens. None leads from the admission to the first row."""
         before, steps = patients.hidden, patients.steps + 1
         previous, memory, context = before["tokens"], before["memory"], before["context"]
-        noise = self.noises["step"].stepping(patients.keys, steps)
+        noise = self.noises["first" if actions is None else "step"].stepping(patients.keys, steps)
         end = noise[:, -1:] + self._end_log_odds.take(steps, axis=0, mode="clip")
-        if given is None and len(steps) == 1 and not self._action_flags:
+        if given is None and len(steps) == 1 and actions is not None and self._step_and_read:
             tokens, memory, context, last, probs = self._step_and_read(
                 previous=previous, context=context, actions=actions, noise=noise, memory=memory, end=end
             )
@@ -95,9 +104,12 @@ class StepwiseSimulator:
             self.draw_outcomes(following, np.flatnonzero(last))
         return following
 
-    def _draw(self, before: dict[str, np.ndarray], actions: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def _draw(self, before: dict[str, np.ndarray], actions: np.ndarray | None, noise: np.ndarray) -> np.ndarray:
         previous = before["tokens"]
-        (tokens,) = self.graphs["step"](previous=previous, context=before["context"], actions=actions, noise=noise)
+        inputs = {"previous": previous, "context": before["context"], "memory": before["memory"], "noise": noise}
+        if actions is None:
+            return self.graphs["first"](actions=previous[:, self._actions], **inputs)[0]
+        (tokens,) = self.graphs["step"](actions=actions, **inputs)
         for action, flag, recorded, default in self._action_flags:
             unrecorded = previous[:, action] if default is None else default
             tokens[tokens[:, action] != unrecorded, flag] = recorded
@@ -153,8 +165,18 @@ class StepwiseSimulator:
         following.charts[:, vocabulary.places[span]] = vocabulary.values[tokens]
 
     @cached_property
-    def _step_and_read(self) -> Graph:
-        return self.graphs["step"].then(self.graphs["read"], noise="end")
+    def _step_and_read(self) -> Graph | None:
+        """Both in one call, for a lone patient, where nothing has to be done between them."""
+        step, read = self.graphs["step"], self.graphs["read"]
+        if isinstance(step, Graph) and isinstance(read, Graph) and not self._action_flags:
+            return step.then(read, noise="end")
+        return None
+
+    @cached_property
+    def _placeholders(self) -> np.ndarray:
+        """Treatments that the source fills with another value than the default, which is what a first chart shows."""
+        differs = self.vocabulary.blank_chart != self.task.initial_chart
+        return np.intersect1d(self._history_places, self.task.lagged[differs[self.task.lagged]])
 
     @cached_property
     def _end_log_odds(self) -> np.ndarray:

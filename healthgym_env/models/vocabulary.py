@@ -9,11 +9,13 @@ from healthgym_env.tasks import Task
 
 # Token columns come in this order. The history holds the first four; the network sees an action only as its bin.
 GROUPS = ("static", "action", "treatment", "observed", "dose", "outcome")
+PER_STAY = ("static", "outcome")
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     task: Task
+    blank_chart: np.ndarray  # (task.columns,) what each column holds before its first record, or always
     sizes: np.ndarray  # (GROUPS,) token columns in each group
     places: np.ndarray  # (token columns,) each one's place in `task.columns`
     firsts: np.ndarray  # (token columns + 1,) each one's first token
@@ -33,7 +35,7 @@ class Vocabulary:
     @cached_property
     def initial(self) -> np.ndarray:
         """(token columns,)"""
-        return self.encode(self.task.initial_chart[None])[0]
+        return self.encode(self.blank_chart[None])[0]
 
     @cached_property
     def action_tokens(self) -> np.ndarray:

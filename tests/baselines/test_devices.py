@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
 
 import diffusion
 from diffusion.baselines import weights
@@ -16,32 +15,13 @@ class MetaGenerator(torch.Generator):
     device = META
 
 
-class LikeAGpu(TorchFunctionMode):
-    """Refuses tensors from two devices in one call, as CUDA does. A meta tensor has no values, so it reads as ones."""
-
-    def __init__(self):
-        super().__init__()
-        self.on_device = set()
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        name, given = function.__name__, [*args, *(kwargs or {}).values()]
-        parts = [part for item in given for part in (item if isinstance(item, list | tuple) else [item])]
-        devices = {part.device for part in parts if isinstance(part, torch.Tensor) and (part.ndim or part.is_meta)}
-        if META in devices:
-            assert len(devices) == 1 or name in ("_has_compatible_shallow_copy_type", "__set__"), f"{name} mixes them"
-            self.on_device.add(name)
-            if name in ("cpu", "__bool__"):
-                return function(torch.ones_like(args[0], device="cpu"))
-        return function(*args, **kwargs or {})
-
-
 @pytest.fixture
-def gpu(monkeypatch):
+def gpu(monkeypatch, like_a_gpu):
     adam = torch.optim.Adam
     monkeypatch.setattr(weights, "device", lambda: META)
     monkeypatch.setattr(weights, "torch_rng", lambda rng: MetaGenerator())
     monkeypatch.setattr(torch.optim, "Adam", lambda *args, fused, **kwargs: adam(*args, **kwargs))  # meta has no fused
-    return LikeAGpu()
+    return like_a_gpu
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import diffusion
+from diffusion.schema import Schema
+from diffusion.stepwise.config import Config
+from diffusion.stepwise.model.layers import initialise
+from diffusion.stepwise.model.network import Network
+from diffusion.stepwise.training.batches import Stays
 from healthgym_env import read_cohort
 from healthgym_env.tasks import parse_task
 
@@ -75,6 +81,18 @@ def cohort(task):
     frame = make_frame(1500, seed=0)
     frame.loc[frame["id"] == 7, list(EXTREME)] = list(EXTREME.values())
     return read_cohort(frame, task)
+
+
+@pytest.fixture(scope="session")
+def untrained():
+    def build(cohort):
+        config = Config(width=16, memory=8, denoiser_width=8, passes=2)
+        schema = Schema(cohort, config.follows, config.lags, config.pairs)
+        network = Network(schema, config)
+        initialise(network, torch.Generator().manual_seed(0))
+        return network, schema, Stays(schema, schema.encode(cohort), cohort.lengths, torch.device("cpu"))
+
+    return build
 
 
 @pytest.fixture(scope="session")

@@ -1,70 +1,44 @@
 import numpy as np
-import pytest
 import torch
+from scipy.stats import ks_2samp
 
-from diffusion.budget import Budget
-from diffusion.stepwise.batches import Stays
-from diffusion.stepwise.calibration import _TraitMatching, calibrate
-from diffusion.stepwise.codebook import Codebook
-from diffusion.stepwise.knobs import Knobs
-from diffusion.stepwise.layers import initialise
-from diffusion.stepwise.lengths import end_log_odds, length_shares
-from diffusion.stepwise.network import Network
-from diffusion.stepwise.rollouts import roll_out
-from diffusion.stepwise.settings import Settings
-from diffusion.stepwise.traits import Traits
+from diffusion.stepwise.config import Config
+from diffusion.stepwise.export import export, torch_simulator
+from diffusion.stepwise.training.calibration import Frequencies
+from healthgym_env.models.stepwise import StepwiseModel
+from healthgym_env.simulation.noise import patient_keys
+from healthgym_env.simulation.recording import record
 
 
-def untrained(cohort):
-    codebook, settings = Codebook(cohort, follows=0.5), Settings(width=16, memory=8, denoiser_width=8, passes=1)
-    network = Network(codebook, end_log_odds(length_shares(cohort)), settings, torch.Generator())
-    initialise(network, torch.Generator().manual_seed(0))
-    return network.eval().requires_grad_(False), codebook, Stays(codebook, codebook.encode(cohort), cohort.lengths)
+def test_calibration_undoes_a_planted_drift(untrained, cohort):
+    network, schema, real = untrained(cohort)
+    frequencies = Frequencies(network.requires_grad_(False), schema, real)
+    frequencies.prime()
+    observed = network.blocks["observed"]
+    observed.choices.intercept[1] += 1  # the lab is measured too often
+    observed.numbers.stages[0].intercept[0] += 0.4  # the pressure is too high
+    network.ending.intercept += 1
+
+    def gaps():
+        simulator = torch_simulator(network, schema)
+        sample = record(simulator, simulator.start(patient_keys(1, np.arange(4000))), "test")
+        measured = abs(sample.measured("lab").mean() - cohort.measured("lab").mean())
+        pressure = ks_2samp(sample.column("pressure"), cohort.column("pressure")).statistic
+        return np.array([measured, pressure, ks_2samp(sample.lengths, cohort.lengths).statistic])
+
+    assert gaps().min() > 0.1
+    assert frequencies.calibrate(rounds=8, patients=3000, seed=0, has_time=lambda: True) == 8
+    assert gaps().max() < 0.04
 
 
-def test_a_knob_s_slope_is_the_change_in_a_stay_s_log_likelihood(cohort):
-    network, _, stays = untrained(cohort)
-    knobs, device = Knobs(network), torch.device("cpu")
-    chosen = np.array([3, 4, 5])
-    slopes = knobs.slopes(stays.batch(chosen, device))[1]
-
-    def log_likelihood(stays_of_batch):
-        losses = network.losses(stays.batch(stays_of_batch, device))
-        return -float(losses["action"] + losses["outcome"])
-
-    # The discrete parts alone, whose losses hold no noise.
-    change = torch.zeros(knobs.count)
-    for own in (knobs.groups[0], knobs.groups[-1]):
-        change[own] = 1e-3 * slopes[own]
-    before = log_likelihood(chosen[1:2])
-    knobs.turn(change)
-    assert log_likelihood(chosen[1:2]) - before == pytest.approx(float(change @ slopes), rel=0.05)
-
-
-def test_shares_bring_a_network_s_patients_near_to_the_cohort_and_traits_nearer_still(cohort):
-    network, codebook, real = untrained(cohort)
-    traits, budget = Traits(codebook, real), Budget()
-
-    def gap_after(rounds, updates):
-        budget.reached = updates
-        assert calibrate(network, codebook, real, rounds, budget) == rounds
-        synthetic = roll_out(network, codebook, 4000, torch.Generator().manual_seed(0))
-        return np.linalg.norm(traits(synthetic).mean(axis=0) - traits(real).mean(axis=0))
-
-    untouched, by_shares, by_traits = gap_after(0, 0), gap_after(8, 100), gap_after(4, 1000)
-    assert by_shares < 0.6 * untouched
-    assert by_traits < 0.9 * by_shares
-
-
-def test_a_column_that_overshoots_is_brought_back_and_no_other_is_slowed(cohort):
-    network, codebook, real = untrained(cohort)
-    knobs = Knobs(network)
-    matching = _TraitMatching(knobs, codebook, real, torch.device("cpu"))
-    curvature, error = torch.full((knobs.count,), 0.5), torch.ones(knobs.count)
-    curvature[knobs.groups[0]] = 4  # a whole step goes three times as far beyond the goal
-    for _ in range(2):
-        gradient, change = curvature * error, curvature * error
-        matching._slow_overshooters(gradient, change)
-        matching._last, error = (gradient, change), error - change
-    np.testing.assert_allclose(error[knobs.groups[0]], 0, atol=1e-6)
-    np.testing.assert_allclose(error[knobs.groups[1]], 0.25)
+def test_calibration_plays_the_patients_that_the_saved_model_does(untrained, cohort):
+    network, schema, real = untrained(cohort)
+    Frequencies(network.requires_grad_(False), schema, real).prime()
+    for weight in network.parameters():
+        weight += 0.05 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
+    network.returns.reach += 1
+    simulator = torch_simulator(network, schema).with_raw_doses()
+    played = record(simulator, simulator.start(patient_keys(0, np.arange(100))), "test")
+    saved = StepwiseModel(export(network, schema, Config())).sample(100, seed=0)
+    # Two libraries round differently, which can move a rare number to its neighbour.
+    assert np.mean([np.array_equal(played.take([i]).values, saved.take([i]).values) for i in range(100)]) > 0.9

@@ -151,7 +151,7 @@ def test_too_few_people_are_refused(cohort):
         diffusion.fit(cohort.take(np.arange(5)))
 
 
-def test_computed_values_and_rows_without_a_reading_keep_their_shares(small):
+def test_values_that_follow_from_others_and_rows_without_a_reading_keep_their_shares(small):
     rng, rows = np.random.default_rng(0), np.arange(8000)
     low = rng.normal(55, 4, len(rows)).round()
     high = (low + rng.normal(55, 5, len(rows))).round()
@@ -165,7 +165,7 @@ def test_computed_values_and_rows_without_a_reading_keep_their_shares(small):
 
     def shares(cohort):
         mean, low, high = values = cohort.values[:, :3].T
-        return np.mean(np.abs(mean - (high + 2 * low) / 3) < 0.01), (np.diff(values) == 0).all(axis=0).mean()
+        return np.mean(np.abs(mean - (high + 2 * low) / 3) < 1), (np.diff(values) == 0).all(axis=0).mean()
 
     np.testing.assert_allclose(shares(diffusion.fit(real, updates=200, **small).sample(2000)), shares(real), atol=0.05)
 

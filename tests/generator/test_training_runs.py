@@ -1,12 +1,15 @@
+import errno
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import diffusion
 from diffusion import budget
-from diffusion.stepwise import training
+from diffusion.stepwise.training import checkpoint
+from diffusion.stepwise.training.optimizer import Optimizer
 from healthgym_env.cli import main
 from healthgym_env.models.stepwise import StepwiseModel
 
@@ -31,15 +34,41 @@ def test_a_time_budget_also_ends_after_enough_updates():
 def test_training_stops_once_held_out_people_gain_no_more(cohort, small):
     model = diffusion.fit(cohort.take(np.arange(60)), updates=5000, calibration_rounds=0, **small)
     assert model.card["updates"] < 2500
+    assert model.card["stopped"].startswith("held-out people")
 
 
-def test_an_interrupted_fit_keeps_the_old_model_and_resumes_exactly(training_command, tmp_path, monkeypatch, capsys):
-    command, out = [*training_command, "--updates", "40"], tmp_path / "ward.hgym"
+def test_a_timer_stops_before_a_turn_that_would_not_fit(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
+    has_time = budget.Budget(minutes=1).timer(0.5)
+    while has_time():
+        now[0] += 8
+    assert now[0] == 24
+
+
+def test_a_full_disk_costs_the_checkpoint_and_not_the_fit(training_command, tmp_path, monkeypatch, capsys):
+    def no_space(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(checkpoint, "_SECONDS", -1)
+    monkeypatch.setattr(Path, "write_bytes", no_space)
+    assert main([*training_command, "--updates", "5"]) == 0
+    printed = capsys.readouterr()
+    assert printed.err.count("checkpoint could not be written") == 1
+    assert "5 updates. It stopped because " in printed.out
+    assert {path.name for path in tmp_path.iterdir()} == {"ward.csv", "ward.toml", "ward.hgym"}
+
+
+@pytest.mark.parametrize("updates", ["40", "60"])  # interrupted while cooling, and before that
+def test_an_interrupted_fit_keeps_the_old_model_and_resumes_exactly(
+    training_command, tmp_path, monkeypatch, capsys, updates
+):
+    command, out = [*training_command, "--updates", updates, "--set=doubt=0"], tmp_path / "ward.hgym"
     assert main(command) == 0
     whole = out.read_bytes()
     out.write_bytes(b"the old model")
 
-    step = training.Optimizer.step
+    step = Optimizer.step
 
     def interrupt_at_30(self, gradient, rate, update):
         if update == 30:
@@ -47,8 +76,8 @@ def test_an_interrupted_fit_keeps_the_old_model_and_resumes_exactly(training_com
         step(self, gradient, rate, update)
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "_CHECKPOINT_SECONDS", -1)
-        patch.setattr(training.Optimizer, "step", interrupt_at_30)
+        patch.setattr(checkpoint, "_SECONDS", -1)
+        patch.setattr(Optimizer, "step", interrupt_at_30)
         assert main(command) == 130
     assert out.read_bytes() == b"the old model"
 
