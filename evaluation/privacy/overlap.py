@@ -22,11 +22,13 @@ def refuse_overlap(real: Encoded, holdout: Encoded) -> None:
     copies = find_copies(real, holdout)
     if copies.beyond_chance:
         raise HealthGymError(
-            f"{where}: {copies.copied.sum():,} stays are in both, such as {real.task.id} "
+            f"{where}: {copies.copied.sum():,} stays are in both, such as {real.task.id or 'row'} "
             f"{real.cohort.ids[copies.copied][0]} of the real cohort. {ADVICE}"
         )
     persons = real.cohort.persons, holdout.cohort.persons
     by_person = persons[0] is not None and persons[1] is not None
+    if real.task.id is None and not by_person:  # the ids are row numbers, and each file counts its own
+        return
     keys = persons if by_person else (real.cohort.ids, holdout.cohort.ids)
     first, second = (np.asarray(side).astype(str) for side in keys)
     common, ours, theirs = np.intersect1d(first, second, return_indices=True)

@@ -77,6 +77,7 @@ def _describe_rows(draft: Draft) -> Iterator[str]:
     )
     if task.time:
         origin = "the midnight before each stay" if task.time_of_day else "each stay's start"
+        origin += f", which is at {task.first_time:g}" if task.first_time else ""
         unit = "" if task.time_unit == "step" else f", and time is in {task.time_unit}s from {origin}"
         yield f"The step is {task.step!r}{unit}. Episodes last up to {task.horizon:,} steps."
     if task.time and not task.tables:

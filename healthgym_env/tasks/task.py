@@ -32,6 +32,7 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     step: str = "index"  # or a duration such as "1h", or "visit"
     dated: bool = False  # the source's times are dates, so a time that is a number must count from the stay's start
     time_of_day: bool = False  # cohorts keep the hour at which each stay starts, and tables count time from midnight
+    first_time: float | None = None  # at which stays start in written tables; None: filled in on reading, or else 0
     day_first: bool | None = None  # whether 03/04/2024 is in April; None: the table must show it
     time_zone: str | None = None  # of dates that state none, such as "Europe/Berlin"
     align: Literal["first", "nearest", "clock"] | None = None  # where steps begin; None: judged from the table

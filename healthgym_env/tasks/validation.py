@@ -72,6 +72,10 @@ def _time_problems(task: Task) -> Iterator[str]:
         yield f'`time_zone` is a name such as "Europe/Berlin", not {task.time_zone!r}'
     if task.time_of_day and not (task.step_hours or 24) < 24:
         yield f"`time_of_day` needs a step shorter than a day, not {task.step!r}; remove it"
+    if task.first_time and (task.time is None or task.dated or task.time_of_day):
+        yield "`first_time` is for a time column of numbers, without `dated` or `time_of_day`"
+    if not abs(first := task.first_time or 0) < 2**53 or (task.step == "index" and first % 1):
+        yield "`first_time` must be finite, and with a step index a whole number"
     if not 0 <= task.gap_range[0] <= task.gap_range[1] < _LARGEST or not task.gap_range[1]:
         yield "`gap_range` must be [low, high], from 0 or more"
     if task.max_gap is not None and not task.max_gap > 0:

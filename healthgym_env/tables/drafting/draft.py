@@ -111,6 +111,7 @@ def _with_summary(task: Task, proposals: Sequence[Proposal], steps: Steps) -> Ta
         tables=tuple(table for table in task.tables if table.stays or table.name in used or may_name_people),
         variables=tuple(variables),
         align=task.align if steps.alignment == "first" else steps.alignment,
+        first_time=steps.first_time(),
         horizon=summaries.safe_horizon(steps.lengths, steps.people),
         omit_empty_steps=bool(blank_steps and (steps.table.is_binned or steps.empty > blank_steps / 2)),
         early_end="outcome" if any(variable.role == "outcome" for variable in variables) else "censored",

@@ -13,6 +13,7 @@ from healthgym_env.tables.drafting.naming import suggests
 from healthgym_env.tables.drafting.screening import COMMON_CODES, FREE_TEXT, IDENTIFIER, is_code
 from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.completing import (
+    common_codes,
     find_levels,
     is_padded,
     with_bins,
@@ -146,13 +147,13 @@ def _propose_numbers(column: Column, steps: Steps, known: Variable | None = None
 
 def _propose_codes(column: Column, steps: Steps) -> Proposal:
     """For numbers that the file gives labels."""
-    cells = column.numbers()
-    numbers, people = cells[filled := ~np.isnan(cells)], steps.person_of_row[filled]
-    codes = tuple(common_values(numbers, people).tolist())
+    cells, codes = column.numbers(), common_codes(column, steps.person_of_row)
     if not codes or len(codes) > MAX_LEVELS - 2:
         return ignored(column.name, _TOO_VARIED)
     variable = Variable(column.name, type="binary" if len(codes) == 2 else "categorical", codes=codes)
-    return _with_rare(with_value_labels(variable, column), column, has_rare=not np.isin(numbers, codes).all())
+    return _with_rare(
+        with_value_labels(variable, column), column, has_rare=not np.isin(cells[~np.isnan(cells)], codes).all()
+    )
 
 
 def _propose_labels(column: Column, steps: Steps) -> Proposal:

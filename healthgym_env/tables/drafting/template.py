@@ -33,6 +33,7 @@ _COMMENTS = {
     "step": '"index", "visit", or a duration such as "4h"',
     "dated": "samples count time from each stay's start instead",
     "time_of_day": "but from the midnight before it, so that they keep the hour of the day",
+    "first_time": "at which samples start, as most stays do",
     "omit_empty_steps": "as in the table, a step in which nothing was recorded gets no row",
     "gap_range": "of the time between visits",
     "horizon": "rows in the longest episode",

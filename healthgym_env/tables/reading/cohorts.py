@@ -79,7 +79,7 @@ class Columns:
         task, values = self.task, assemble(self.task, self.values, self.lengths)
         people = np.repeat(self.people, self.lengths)
         totals = {v.name: with_range(v, values[:, task.index[v.name]], people) for v in task.declared if v.total_of}
-        task = _with_variables(task, totals, task.horizon)
+        task = _with_variables(task, totals)
         return Cohort(task, values, self.lengths, self.ids, f"read from {self.label}", self.persons)
 
 
@@ -101,12 +101,13 @@ def read_columns(table: Table, task: Task) -> Columns:
         values[task.gap.name] = steps.visit_gaps()
     if task.start_hour:
         values[task.start_hour.name] = steps.start_hours()
-    task = _with_variables(task, completed, horizon=task.horizon or safe_horizon(steps.lengths, steps.people))
+    horizon = task.horizon or safe_horizon(steps.lengths, steps.people)
+    task = _with_variables(task, completed, horizon=horizon, first_time=steps.first_time())
     return Columns(task, values, steps.lengths, steps.ids, steps.persons, steps.people, table.label)
 
 
-def _with_variables(task: Task, variables: dict[str, Variable], horizon: int) -> Task:
-    filled = replace(task, horizon=horizon, variables=tuple(variables.get(v.name, v) for v in task.variables))
+def _with_variables(task: Task, variables: dict[str, Variable], **fields: object) -> Task:
+    filled = replace(task, variables=tuple(variables.get(v.name, v) for v in task.variables), **fields)
     if filled == task:
         return task
     filled.__post_init__()  # older versions of msgspec leave it out

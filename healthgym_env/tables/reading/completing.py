@@ -1,6 +1,8 @@
 """Filling in a variable's levels, range and dose bins from a table, by the ten-people rule."""
 
+import re
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +15,8 @@ from healthgym_env.tables.reading.spelling import fold, is_text, matches, spell_
 from healthgym_env.tasks import Variable
 
 OTHER = "other"
+_ANSWERS = "0/1 no/yes n/y false/true f/t f/m female/male negative/positive neg/pos absent/present alive/dead non/oui"
+_OPPOSITES = {pair for both in f"{_ANSWERS} nein/ja".split() for pair in permutations(both.split("/"))}
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,27 @@ def find_levels(column: Column, people: np.ndarray) -> Levels:
     if not (filled := levels >= 0).any():
         return Levels((), 0, 0.0)
     is_common = is_enough(people_by_level(levels[filled], people[filled], len(spellings)))
+    if is_common.sum() == 1:  # "no" implies "yes", so that word is nobody's own
+        usual = list(spellings)[is_common.argmax()]
+        is_common |= [are_opposites(usual, other) for other in spellings]
     common = tuple(spellings[folded][1] for folded in sorted(spellings) if is_common[spellings[folded][0]])
     return Levels(common, len(spellings) - len(common), float(is_common[levels[filled]].mean()))
+
+
+def are_opposites(one: str, other: str) -> bool:
+    """As "No" and "Yes" are, or "0_no" and "1_yes"."""
+    ours, theirs = (re.split(r"[\W_]+|(?<=\d)(?=[a-z])", fold(text)) for text in (one, other))
+    return len(ours) == len(theirs) and _OPPOSITES.issuperset(zip(ours, theirs, strict=True))
+
+
+def common_codes(column: Column, people: np.ndarray) -> tuple[float, ...]:
+    """The numbers that enough people have; both answers of a yes or no, if enough have either."""
+    numbers = column.parsed.values
+    common = common_values(numbers[known := np.isfinite(numbers)], people[known]).tolist()
+    if len(common) == 1:
+        names = {code: column.value_labels.get(spell_number(code), spell_number(code)) for code in set(numbers[known])}
+        common += [float(code) for code, name in names.items() if are_opposites(names[common[0]], name)]
+    return tuple(sorted(common))
 
 
 def with_level(variable: Variable, label: str) -> Variable:
@@ -78,13 +101,11 @@ def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Varia
         return variable
     if variable.type == "binary" and set(column.distinct[0][:3].to_pylist()) <= {"0", "1"}:
         return variable
-    numbers, unread, limits = column.parsed
+    _, unread, limits = column.parsed
     if unread.any() or limits or column.unit or is_padded(column):
         found = replace(variable, labels=find_levels(column, people).common)
     else:
-        known = np.isfinite(numbers)
-        found = replace(variable, codes=tuple(common_values(numbers[known], people[known]).tolist()))
-        found = with_value_labels(found, column)
+        found = with_value_labels(replace(variable, codes=common_codes(column, people)), column)
     if variable.type == "categorical":
         return with_other(found)  # always, since a holdout may have a level that this table lacks
     return found if len(found.levels) == 2 and found.codes != (0, 1) else variable

@@ -6,12 +6,13 @@ import numpy as np
 
 from healthgym_env import limits
 from healthgym_env.binning import HAIR, choose_alignment, combine, head_starts, whole_hours
+from healthgym_env.disclosure import common_values
 from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.tables.reading.formats.source import check_size
 from healthgym_env.tables.reading.identities import read_ids
 from healthgym_env.tables.reading.table import Table
 from healthgym_env.tables.reading.timeline import Timeline
-from healthgym_env.tables.reading.times import Times
+from healthgym_env.tables.reading.times import EARLIEST_SERIAL_DATE, Times
 from healthgym_env.tasks import Task
 from healthgym_env.tasks.variable import Aggregate
 
@@ -71,6 +72,15 @@ class Steps:
     def visit_gaps(self) -> np.ndarray:
         """The time since the previous step, 0 on a stay's first. (steps,)"""
         return self.line.gaps[np.diff(self.slots, prepend=-1) > 0].round(6)
+
+    def first_time(self) -> float | None:
+        """The task's, or else the commonest of the starts that enough people share; None for 0, and for dates."""
+        task, starts = self._task, self.line.moments[self.line.firsts].round(6)
+        if task.first_time is not None or task.dated or task.time_of_day or self.line.times.kind == "dates":
+            return task.first_time
+        shared = np.isin(starts, common_values(starts, self.people)) & (starts < EARLIEST_SERIAL_DATE)
+        values, stays = np.unique(starts[shared], return_counts=True)
+        return (float(values[stays.argmax()]) or None) if shared.any() else None
 
     def start_hours(self) -> np.ndarray:
         """The hour of the day at which each step's stay starts. (steps,)"""

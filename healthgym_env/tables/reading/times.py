@@ -18,11 +18,12 @@ from healthgym_env.tasks.durations import SECONDS, step_unit, unit_seconds
 Kind = Literal["numbers", "durations", "dates"]
 _DURATION = r"^-?\d+ days?(,? \+?\d\d?:\d\d:[\d.]+)?$"
 _DAY = SECONDS["day"]
+EARLIEST_SERIAL_DATE = 1e4
 # Dates as numbers: (lowest, highest, seconds in one, its unit, days from its origin to 1970). Origins differ between
 # programs, which matters only for calendar months.
 _COUNTS = (
-    (1e4, 3e4, _DAY, "day", 0),
-    (1e4, 1.2e5, _DAY, "day", 25_569),
+    (EARLIEST_SERIAL_DATE, 3e4, _DAY, "day", 0),
+    (EARLIEST_SERIAL_DATE, 1.2e5, _DAY, "day", 25_569),
     (3e8, 1e11, 1, "second", 0),
     (1e11, 1e14, 1e-3, "millisecond", 0),
     (1e14, 1e17, 1e-6, None, 0),

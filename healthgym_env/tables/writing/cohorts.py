@@ -27,7 +27,7 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def to_frame(cohort: Cohort, labels: bool = False) -> pd.DataFrame:
-    """One row for each stay and step. Time counts from each stay's start; with `labels`, levels go by name."""
+    """One row for each stay and step. Time starts at the task's `first_time`; with `labels`, levels go by name."""
     import pandas as pd
 
     table = to_arrow(cohort, labels)
@@ -82,17 +82,17 @@ def to_arrow(cohort: Cohort, labels: bool = False) -> pa.Table:
 
 
 def _times(cohort: Cohort) -> np.ndarray:
-    task = cohort.task
+    task, first = cohort.task, float(cohort.task.first_time or 0)
     if task.gap:
         gaps = cohort.column(task.gap.name)
         gaps = np.where(gaps > 0, gaps, task.gap_range[0] or 1)  # whatever a generator drew, no time is repeated
         gaps[cohort.starts] = 0
-        return running_total(gaps, cohort.lengths).round(6)
+        return (first + running_total(gaps, cohort.lengths)).round(6)
     size = round(task.step_size, 12)
     hour = round(SECONDS["hour"] / task.unit_seconds, 12) if task.start_hour else 0.0
     hours = np.floor(cohort.column(task.start_hour.name)) % 24 if task.start_hour else 0
-    times = hours * hour + cohort.steps * size
-    return times.astype(np.int64) if size.is_integer() and hour.is_integer() else times.round(9)
+    times = first + hours * hour + cohort.steps * size
+    return times.astype(np.int64) if all(part.is_integer() for part in (first, hour, size)) else times.round(9)
 
 
 def _blanks(variable: Variable, values: np.ndarray, flags: np.ndarray, starts: np.ndarray) -> np.ndarray:

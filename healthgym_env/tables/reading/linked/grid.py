@@ -36,13 +36,15 @@ class Grid:
         self.firsts, self.count = np.cumsum(self.lengths) - self.lengths, int(self.lengths.sum())
 
     def times(self) -> np.ndarray:
-        """As samples count them. (steps,)"""
+        """Numbers go on from each stay's start, and dates count as in samples. (steps,)"""
         task = self._task
+        starts = np.zeros(len(self.firsts)) if task.dated else self._stays.starts
         if task.step == "visit":
-            return self._visits.imag - np.repeat(self._visits.imag[self.firsts], self.lengths)
-        hours = whole_hours(self._alignment, self._stays.hours) if task.time_of_day else np.zeros(len(self.firsts))
+            return self._visits.imag - np.repeat(self._visits.imag[self.firsts] * task.dated, self.lengths)
+        if task.time_of_day:
+            starts = whole_hours(self._alignment, self._stays.hours) * SECONDS["hour"] / task.unit_seconds
         steps = np.arange(self.count) - np.repeat(self.firsts, self.lengths)
-        return steps * task.step_size + np.repeat(hours * SECONDS["hour"] / task.unit_seconds, self.lengths)
+        return steps * task.step_size + np.repeat(starts, self.lengths)
 
     def by_step(self, events: Events, variable: Variable, records: Records) -> np.ndarray:
         """(steps,), NaN where a step has no event."""
