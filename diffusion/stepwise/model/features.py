@@ -43,7 +43,7 @@ class RunningFeatures(nn.Module):
         joint = Layout.of(schema, 2 * [timed[place] for place in schema.event_pairs[1]], HABIT)
         row = Layout.of(schema, moving, HABIT) + self.values.layout + Layout.of(schema, moves, HABIT)
         averages = joint + Layout(row.families, np.maximum(row.kinds, AVERAGE))
-        rest = [*ordered, *timed, *ordered, *np.repeat(timed, schema.lags.shape[1]), *ordered]
+        rest = [*ordered, *ordered, *timed, *ordered, *np.repeat(timed, schema.lags.shape[1]), *ordered]
         self.layout = row + averages + averages + Layout.of(schema, rest, HABIT)
         self.share_count = len(joint) + len(shown) - len(ordered)
         self.sizes = [*[len(averages)] * 3, len(ordered), len(timed) + len(ordered)]
@@ -83,7 +83,7 @@ class RunningFeatures(nn.Module):
         weights = join(cause, effect, self.weights(join(all_events, moved, 0 * moved[..., :1] + 1)))
         weighted, ones, quiet = join(effect, cause, row) * weights, 0 * weights + 1, 1 - events
         keep = join(ones, ones, 1 - _RECENT * weights, 1 - self.ordered(changed), quiet, 0 * moves + 1)
-        add = join(weighted, weights, _RECENT * weighted, (2 * moves).tanh(), quiet, self.readings(all_events))
+        add = join(weighted, weights, _RECENT * weighted, moves, quiet, self.readings(all_events))
         return row, events, keep, add
 
     def _features(self, row: Tensor, state: Tensor, lagged: Tensor) -> list[Tensor]:
@@ -92,4 +92,4 @@ class RunningFeatures(nn.Module):
         shares, means = ((sums + 0.25) / (counts + 0.5)).split([self.share_count, self.sizes[0] - self.share_count], -1)
         odds, logs = 0.4 * (shares / (1 - shares)).log(), 0.5 * (waits_and_readings + 1).log()
         is_unread = (1 - waits_and_readings[..., self.sizes[4] - self.sizes[3] :]).relu()
-        return [row, recent, odds, means, last_move, logs, lagged, is_unread]
+        return [row, recent, odds, means, (2 * last_move).tanh(), last_move * last_move.abs() / 4, logs, lagged, is_unread]
