@@ -28,7 +28,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     scale_prior: _Positive = 0.1  # in log standard deviations
 
     # The network.
-    epochs: _Count = 30
+    epochs: _Count = 40
     batch_rows: Annotated[int, Meta(ge=16)] = 2048
     learning_rate: _Positive = 8e-3
     weight_decay: Annotated[float, Meta(ge=0)] = 1.25
