@@ -8,23 +8,22 @@ from healthgym_env.tasks.variable import Aggregate
 
 Alignment = Literal["first", "nearest", "clock"]
 HAIR = 1e-6  # of a step or a unit: 0.3 / 0.1 must land in step 3
-_REDUCERS = {"min": np.minimum, "max": np.maximum, "sum": np.add, "mean": np.add}
 
 
 def combine(values: np.ndarray, slots: np.ndarray, count: int, aggregate: Aggregate) -> np.ndarray:
-    """Aggregate values into `count` slots, NaN where a slot gets none. They come sorted by slot, then by time."""
+    """Aggregate values into `count` slots, NaN where a slot gets none. For "first" and "last", they come by time."""
     if not (known := ~np.isnan(values)).all():
         values, slots = values[known], slots[known]
+    if aggregate in ("first", "last"):
+        rows = combine(np.arange(len(values), dtype=float), slots, count, "min" if aggregate == "first" else "max")
+        return np.append(values, np.nan)[np.nan_to_num(rows, nan=-1).astype(np.int64)]
     combined = np.full(count, np.nan)
-    if len(values):
-        firsts = np.flatnonzero(np.diff(slots, prepend=-1))
-        sizes = np.diff(firsts, append=len(slots))
-        if aggregate in ("first", "last"):
-            parts = values[firsts if aggregate == "first" else firsts + sizes - 1]
-        else:
-            parts = _REDUCERS[aggregate].reduceat(values, firsts) / (sizes if aggregate == "mean" else 1)
-        combined[slots[firsts]] = parts
-    return combined
+    if aggregate in ("min", "max"):
+        (np.fmin if aggregate == "min" else np.fmax).at(combined, slots, values)
+        return combined
+    sizes = np.bincount(slots, minlength=count)
+    sums = np.bincount(slots, values, minlength=count)
+    return np.divide(sums, sizes if aggregate == "mean" else 1, out=combined, where=sizes > 0)
 
 
 def cut_spans(starts: np.ndarray, stops: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from healthgym_env.binning import cut_spans
 from healthgym_env.cli import main
 from healthgym_env.tables.drafting import make_draft
 from healthgym_env.tables.reading.formats import columnar
-from healthgym_env.tables.reading.linked.units import factor
+from healthgym_env.tables.reading.linked.units import conversion
 
 pytestmark = pytest.mark.filterwarnings("ignore::healthgym_env.Notice")
 HOUR = pd.Timedelta("1h")
@@ -80,7 +80,7 @@ def test_a_wide_table_with_a_drug_and_its_dose_is_not_long(visits):
     ],
 )
 def test_units_convert_only_where_no_substance_matters(unit, target, expected):
-    assert factor(unit, target) == expected
+    assert conversion(unit, target) == (expected and (expected, 0))
 
 
 def test_mixed_units_are_converted_or_left_out_until_a_factor_is_given(ward, save):

@@ -62,6 +62,13 @@ def test_a_rare_answer_keeps_its_code_but_another_rare_level_is_merged(tmp_path)
     assert task.variable("illness").labels == ("no", "other")
 
 
+def test_booleans_are_the_same_variable_when_a_sample_spells_them_out(tmp_path):
+    table = trial([0], 60).drop(columns="t").assign(answer=[True, False] * 30)
+    cohort = read_cohort(table, task := draft_task(table, "id"))
+    cohort.save(tmp_path / "sample.csv")
+    assert read_cohort(tmp_path / "sample.csv", task).task == cohort.task
+
+
 def test_the_row_numbers_of_a_flat_table_are_no_shared_people():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(68, 4)).round(3), columns=list("abcd"))
     task = draft_task(table)

@@ -29,7 +29,7 @@ def with_clock(task: Task, label: str, times: Times, stays: np.ndarray, step: st
     times, follows = times.take(order), np.diff(stays[order]) == 0
     is_number = times.kind == "numbers"
     gaps = np.diff(times.values)[follows]  # in the column's own numbers, or else in seconds
-    usual = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+    usual = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0 if is_number else SECONDS["day"]
     if is_number and unit is None:
         _refuse_hundreds(label, task, times.values)
 
@@ -66,7 +66,9 @@ def _regular_step(times: Times, follows: np.ndarray, unit: str | None, may_repea
     if times.kind == "dates":
         months = times.in_units(Task(name="months", id="id", time="t", step="1mo", time_unit="month", variables=()))
         gaps = np.diff(months)[follows].round(6)
-        if gaps.any() and (usual := _interval(gaps)) and usual % 1 == 0:
+        if not gaps.any():
+            return "visit"
+        if (usual := _interval(gaps)) and usual % 1 == 0:
             return _spell(usual * SECONDS["month"])
     usual = _interval(np.diff(times.values)[follows]) or _interval(np.diff(times.local)[follows])
     return _spell(usual) if usual else "visit"

@@ -16,7 +16,7 @@ from healthgym_env.tables.drafting.shapes import Shape, levels_of
 from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.formats import Source
 from healthgym_env.tables.reading.linked.batches import Vocabulary, fold_item, unskipped
-from healthgym_env.tables.reading.linked.units import factor
+from healthgym_env.tables.reading.linked.units import SAME, conversion
 from healthgym_env.tables.reading.spelling import NUMBER_BLANKS, is_text, tidy
 from healthgym_env.tables.reading.table import Table, load_batches, load_table
 from healthgym_env.tasks import Task, Variable
@@ -124,19 +124,20 @@ def _propose_item(item: Item, table: LinkedTable, shape: Shape) -> Proposal | No
     if not is_numeric:
         return Proposal(replace(variable, type="categorical"))
     unit = next((unit for unit, people in item.units.most_common() if is_enough(np.array(people))), "")
-    factors = {factor(other, unit or min(item.units)) for other in item.units}
+    factors = {conversion(other, unit or min(item.units)) for other in item.units}
     if not unit and len(factors) > 1:
         return None
-    notes = ["other units are converted"] * bool(factors - {1, None})
+    notes = ["other units are converted"] * bool(factors - {SAME, None})
     notes += ["rows in units that cannot be converted are left out"] * (None in factors)
     if shape.is_dose:
         variable = replace(variable, role="co-treatment", blank="default", default=0.0, aggregate="sum")
-    elif "output" in f"{table.name} {item.code}".lower() and factor(unit or item.code.split("//")[-1], "ml"):
+    elif "output" in f"{table.name} {item.code}".lower() and conversion(unit or item.code.split("//")[-1], "ml"):
         variable = replace(variable, blank="default", default=0.0, aggregate="sum")
         notes.append("volumes add up within a step")
-    if shape.is_dose and shape.is_rate:
-        amount, _, last = unit.rpartition("/")
-        if per := unit_name(last.strip()):
+    amount, _, last = unit.rpartition("/")
+    per = unit_name(last.strip()) if amount or shape.is_rate else None
+    if shape.is_dose and (shape.is_rate or (per and shape.stop)):
+        if per:
             unit = amount.strip()
         elif not (per := rate_unit(str(shape.value))):
             notes.append("its rate is taken to be for an hour")

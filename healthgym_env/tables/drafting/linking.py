@@ -22,10 +22,11 @@ from healthgym_env.tables.drafting.shapes import (
     is_plain,
     levels_of,
     never_happened,
+    other_specimens,
 )
 from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.formats import Source
-from healthgym_env.tables.reading.linked.batches import key_texts
+from healthgym_env.tables.reading.identities import key_texts
 from healthgym_env.tables.reading.spelling import fold_name
 from healthgym_env.tables.reading.table import Table, load_table
 from healthgym_env.tasks import Task, Variable
@@ -73,7 +74,9 @@ def plan_links(
             continue
         by_default = by == {name: name for name in task.id_columns}
         table = LinkedTable(name=own.name, by={} if by_default else by, time=shape.time, stop=shape.stop)
-        table = replace(table, item=shape.item, unit=shape.unit, skip=never_happened(own.sample) if shape.time else {})
+        skip = never_happened(own.sample, shape) | other_specimens(own.sample, shape) if shape.time else {}
+        table = replace(table, item=shape.item, unit=shape.unit, skip=skip)
+        plan.remarks += [f"{own.name}: rows whose {name!r} is {' or '.join(skip[name])} are skipped." for name in skip]
         plan.tables.append(table)
         plan.hints += _columns(own, table, shape, [*by, *own.spelled(plan.task.keys[:1])], by, plan.task)
         if shape.item:

@@ -24,12 +24,15 @@ _PATTERNS = {
     "names or addresses": rf"^(?!.*\b({_CLINICAL}) ?name$).*(name|\b({_PERSONAL}))( \d)?$",
     "free text": r"\b(notes?|comments?|remarks?|narrative|freetext|text)$",
     "birth": r"\b(dob|yob|born|birthday|birthdate|birthyear|naissance|geburtsdatum)\b|\bbirth (date|year|day|month)|"
-    r"\b(date|year|month) of birth|^birth$",
+    r"\b(date|year|month|day) of birth|^birth$",
     "date": r"(date|datum|fecha|timestamp|datetime|\bdt|\bdod)\b",
     "time": r"(time|\bat|\bon|(year|month|week|day|hour|minute|second)s?|duration|follow ?up|\bfu|start|stop)\b",
     "outcome": r"\b(died|dead|death|deceased|mortality|expire|expired|survival|survived|alive|outcome|los|"
     r"length of stay|readmitted)\b|discharge|^last (care ?unit|ward)",
     "quasi-identifier": r"\b(age|sex|sexe|gender|ethnic\w*|race|height|marital|language|religion|country|region)\b",
+    "missing": r"\b(missing|unknown|refus\w*|declined|skip\w*|inapplicable|don t know|dk|n a|no (answer|response|data)|"
+    r"not (applicable|a(sked|nswered|ssessed|vailable)|known|recorded|measured|done|stated|collected))\b|^na$",
+    "specimen": r"^(specimen|sample|fluid|material|..spec)( type| source| name)?$",
     "flag": r"\b(m|measured|recorded|flag|mask)$",
     "stay": r"stay|admission|encounter|visit|episode|session|hadm|\bcase\b",
     "centre": rf"^(study |trial )?({_CENTRE}) ?({_NUMBER}|code|name)?$",
@@ -56,13 +59,18 @@ _JOBS = {
     "unit": (
         r"^(value|amount|dose|rate|result)? ?(uom|units?)( rx| of measure\w*| source value| name)?$",
         r"^(einheit|unite|..stresu)$",
+        r"^unit concept id$",
     ),
     "label": (r"^(label|concept name|long title|description|display|title)$", r"(name|label|description)$"),
-    "status": (r"status|event txt",),
+    "status": (r"status|event txt|\baction\b",),
     "key": (rf"^(?!(row|record)? ?(id|no|number)$).*(id|\b({_NUMBER}))$",),
     "trait": (r"^(sex|gender|dob|birth ?date|date of birth)$",),
     "year of birth": (r"year|yob",),
-    "count of time": (r"time\b|offset$|date\b|^(study )?(t|day|hour|minute|week|month|visit|start|stop|end)s?\b",),
+    "count of time": (
+        r"time\b|offset$|date\b|^(study )?(t|day|hour|minute|week|month|visit|start|stop|end)s?\b",
+        r"^(avisitn|visitnum)$",
+        r"^(a|lb|vs|eg|qs)dy$",
+    ),
     "when": (
         r"^(time|chart ?time|timestamp|datetime)$|^(measurement|observation|result|drug exposure start) datetime$",
         r"start|begin|chart|taken|collect",

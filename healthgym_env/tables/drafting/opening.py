@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -17,8 +18,9 @@ from healthgym_env.tables.drafting.linking import Candidate, is_dictionary, plan
 from healthgym_env.tables.drafting.naming import suggests
 from healthgym_env.tables.drafting.proposing import Proposal
 from healthgym_env.tables.drafting.screening import find_person, screen
-from healthgym_env.tables.drafting.shapes import Shape, find_shape, is_long, read_sample
+from healthgym_env.tables.drafting.shapes import Shape, find_clocks, find_shape, is_fixed, is_long, read_sample
 from healthgym_env.tables.reading.formats import Source, TableLike, open_source
+from healthgym_env.tables.reading.formats.moments import PLUS, with_moments
 from healthgym_env.tables.reading.identities import read_stays
 from healthgym_env.tables.reading.linked import Data
 from healthgym_env.tables.reading.linked.folders import describe, is_parts, named_tables, open_named, pick
@@ -26,6 +28,7 @@ from healthgym_env.tables.reading.spelling import fold_name, tidy
 from healthgym_env.tables.reading.table import Table, load_table
 from healthgym_env.tables.reading.times import Times, read_times
 from healthgym_env.tasks import Task, Variable
+from healthgym_env.tasks.durations import SECONDS, step_seconds
 
 _MEDS_SPLITS = "subject_splits"  # says nothing of the patients
 _LONG_TABLE = "events"  # a file's own name could name a patient or a hospital
@@ -107,6 +110,10 @@ def lay_out(data: Data, request: Request) -> Layout:
     if not request.wide and (sample := read_sample(source, task, ignore)):
         keys = ids or [name for name in sample.names if suggests(name, "person")][:1]
         shape = find_shape(sample, keys, Shape(request.time, item=request.item, value=request.value))
+        moment, clock = [*keys, str(shape.time)], find_clocks(sample).get(str(shape.time))
+        is_daily = (step_seconds(request.step or "") or 0) >= SECONDS["day"]
+        if keys and clock and not is_daily and not is_fixed(sample, clock, moment):
+            return lay_out(data, dataclasses.replace(request, time=f"{shape.time}{PLUS}{clock}"))
         if keys and (is_long(sample, keys, shape) or (request.item and shape.item)):
             task = replace(task, id=keys[-1])
             check_id(sample, task, [str(shape.time), str(shape.item)])
@@ -172,7 +179,10 @@ def _from_folder(tables: list[tuple[str, TableLike]], label: str, request: Reque
     task = request.task([holders[0].spelled(name) for name in request.id], request.person)
     candidates = []
     for name, source in sources.items():
-        if sample := read_sample(source, task):
+        if (sample := read_sample(source, task)) and (clocks := find_clocks(sample)):
+            source = with_moments(source, clocks.items())
+            sample = read_sample(source, task)
+        if sample:
             candidates.append(Candidate(name, source, sample))
         else:
             remarks.append(f"{name} is left out: it has no rows.")

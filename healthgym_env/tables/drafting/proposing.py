@@ -1,5 +1,6 @@
 """A variable for each column of a table: its type, role, levels or range, and what it would be as an action."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,7 +24,7 @@ from healthgym_env.tables.reading.completing import (
     with_value_labels,
 )
 from healthgym_env.tables.reading.levels import read_codes
-from healthgym_env.tables.reading.numbers import missing_codes
+from healthgym_env.tables.reading.numbers import PLAIN, missing_codes
 from healthgym_env.tables.reading.spelling import fold, is_text, matches, spell_number
 from healthgym_env.tables.reading.steps import Steps
 from healthgym_env.tasks import Variable
@@ -126,7 +127,7 @@ def _propose_numbers(column: Column, steps: Steps, known: Variable | None = None
     """A `known` variable stays numeric."""
     variable = known or Variable(column.name, unit=column.unit)
     cells = column.numbers()
-    if codes := () if variable.is_treatment else (*variable.blanks, *missing_codes(cells)):
+    if codes := () if variable.is_treatment else (*variable.blanks, *_missing_codes(column, cells)):
         variable, cells = replace(variable, blanks=codes), np.where(np.isin(cells, codes), np.nan, cells)
     note = f"read as blank: {', '.join(map(spell_number, codes))}" * bool(codes)
     numbers, people = cells[filled := ~np.isnan(cells)], steps.person_of_row[filled]
@@ -143,6 +144,13 @@ def _propose_numbers(column: Column, steps: Steps, known: Variable | None = None
         kind: Literal["binary", "categorical"] = "binary" if len(distinct) == 2 else "categorical"
         variable = with_value_labels(replace(variable, type=kind, codes=tuple(distinct.tolist())), column)
     return Proposal(variable, note, values=cells)
+
+
+def _missing_codes(column: Column, cells: np.ndarray) -> tuple[float, ...]:
+    """Those that the file labels as such without declaring them, and those that lie apart."""
+    labels = {} if is_text(column.cells) else column.value_labels
+    named = [float(code) for code, label in labels.items() if suggests(label, "missing") and re.match(PLAIN, code)]
+    return (*named, *missing_codes(cells[~np.isin(cells, named)] if named else cells))
 
 
 def _propose_codes(column: Column, steps: Steps) -> Proposal:

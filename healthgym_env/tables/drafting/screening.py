@@ -11,13 +11,13 @@ from healthgym_env.tables.drafting.naming import suggests
 from healthgym_env.tables.drafting.shapes import is_plain
 from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.completing import is_padded
-from healthgym_env.tables.reading.dates import DATE, PERIOD
+from healthgym_env.tables.reading.dates import CLOCK, DATE, PERIOD
 from healthgym_env.tables.reading.spelling import is_text, matches
 from healthgym_env.tables.reading.table import Table
 from healthgym_env.tasks import Variable
 
 IDENTIFIER, DATES, FREE_TEXT, NAMES = "an identifier", "dates or times", "free text", "names or addresses"
-_ANY_TIME = rf"{DATE}|^\d\d?:[0-5]\d(:|$| )|{PERIOD}"
+_ANY_TIME = rf"{DATE}|{CLOCK}|{PERIOD}"
 _YEAR_AND_MONTH = r"^(19|20)\d\d(0[1-9]|1[0-2])$"
 COMMON_CODES = 0.2  # the share that common codes must cover; lists of codes have a long tail
 _CODE = r"^[\w-]*([A-Za-z][\w-]*\d|\d[A-Za-z-])[\w-]*$"

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,15 +11,18 @@ import pyarrow as pa
 
 from healthgym_env.tables.drafting.naming import ranked, suggests
 from healthgym_env.tables.reading.cells import Column
-from healthgym_env.tables.reading.dates import DATE, PERIOD
+from healthgym_env.tables.reading.dates import CLOCK, DATE, PERIOD
 from healthgym_env.tables.reading.formats import Source
-from healthgym_env.tables.reading.spelling import fold, tidy
+from healthgym_env.tables.reading.formats.moments import PLUS
+from healthgym_env.tables.reading.spelling import fold, matches, tidy
 from healthgym_env.tables.reading.table import Table, load_batches
 from healthgym_env.tasks import Task
 
 _SAMPLE_ROWS = 100_000
+_FEW_ROWS = 10
 _MAX_CHANGING = 6  # numeric columns of a long table: its value, and what goes with each item
-_NEVER_HAPPENED = ("rewritten", "cancelled", "canceled", "entered-in-error", "enteredinerror", "notgiven", "not-done")
+_WITHDRAWN = "rewritten|cancell?ed(entry)?|entered-?in-?error|not-?(given|done)"
+_NOT_GIVEN = f"{_WITHDRAWN}|notadministered|(with)?held|refused|missed|omitted"
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,10 @@ class Shape:
 def read_sample(source: Source, task: Task, ignore: Collection[str] = ()) -> Table | None:
     names = [name for name in map(tidy, source.names) if name and name not in ignore]
     sample = next(load_batches(source, source.places(names), task, ()), None) if names else None
-    return sample and (sample if len(sample) <= _SAMPLE_ROWS else sample.take(np.arange(_SAMPLE_ROWS)))
+    if sample is None:
+        return None
+    sample = sample.take(np.arange(min(len(sample), _SAMPLE_ROWS)))
+    return replace(sample, columns={name: cache(make) for name, make in sample.columns.items()})
 
 
 def levels_of(table: Table, names: Sequence[str]) -> np.ndarray:
@@ -77,7 +84,8 @@ def find_times(sample: Table, job: str) -> list[str]:
     names = [name for name in sample.names if is_plain(sample[name]) and not suggests(name, "birth")]
     dates = [name for name in names if holds_dates(sample[name])]
     stems = {re.sub("(date)?_?time", "date", name.lower()): name for name in dates if "time" in name.lower()}
-    names = [name for name in names if name.lower() not in stems]  # a bare date, beside the same with its time
+    parts = {part for name in dates if PLUS in name for part in name.split(PLUS)}
+    names = [name for name in names if name.lower() not in stems and name not in parts]  # beside the same with its time
     dates = [name for name in dates if name in names]
     counts = [name for name in ranked(names, "count of time") if name not in dates and holds_numbers(sample[name])]
     durations = [name for name in names if pa.types.is_duration(sample[name].cells.type)]
@@ -110,10 +118,22 @@ def find_shape(sample: Table, keys: Sequence[str], given: Shape) -> Shape:
     is_dose = value in doses or bool(item and ranked([item], "drug"))
     stop = stops[0] if is_dose and stops else None
     units = [name for name in ranked(names, "unit") if name not in (item, value)]
+    units = [name for name in units if sample[name].cells.null_count < len(sample)] or units
     is_rate = bool(ranked([value], "rate"))
     units.sort(key=lambda name: ("rate" in name.lower()) != is_rate)
     text = next((name for name in ranked(names, "text") if name != item), value)
     return Shape(time, stop, item, value, text, next(iter(units), None), is_dose and bool(stop or not is_rate), is_rate)
+
+
+def find_clocks(sample: Table) -> dict[str, str]:
+    """For each column of bare dates, the next one, if that holds times of day."""
+    return {
+        date: clock
+        for date, clock in pairwise(name for name in sample.names if is_plain(sample[name]))
+        if sample[clock].head().mostly(CLOCK)
+        and holds_dates(sample[date])
+        and not matches(sample[date].head().trimmed, r"[1-9]\d?:\d\d").any()
+    }
 
 
 def is_long(sample: Table, keys: Sequence[str], shape: Shape, has_company: bool = False) -> bool:
@@ -142,14 +162,32 @@ def is_long(sample: Table, keys: Sequence[str], shape: Shape, has_company: bool 
     )
 
 
-def never_happened(sample: Table) -> dict[str, tuple[str, ...]]:
-    """By column, the statuses of rows that were withdrawn."""
+def never_happened(sample: Table, shape: Shape) -> dict[str, tuple[str, ...]]:
+    """By column, the statuses of rows that were withdrawn, and of doses that were not given."""
+    pattern = _NOT_GIVEN if shape.is_dose else _WITHDRAWN
     found = {
-        name: tuple(text for text in sample[name].distinct[0].to_pylist() if fold(text) in _NEVER_HAPPENED)
+        name: tuple(text for text in sample[name].distinct[0].to_pylist() if re.fullmatch(pattern, fold(text)))
         for name in ranked(sample.names, "status")
         if is_plain(sample[name])
     }
     return {name: values for name, values in found.items() if values}
+
+
+def other_specimens(sample: Table, shape: Shape) -> dict[str, tuple[str, ...]]:
+    """By column, the specimens in which a test has values of another size than in its usual one, as urine and blood."""
+    name = next((name for name in sample.names if suggests(name, "specimen") and name != shape.item), None)
+    if not (name and shape.item and shape.value and is_plain(sample[name])):
+        return {}
+    values, items = sample[shape.value].parsed.values, levels_of(sample, [shape.item])
+    (texts, specimens), found = sample[name].distinct, set()
+    known = ~np.isnan(values) & (specimens < len(texts))
+    for item in np.flatnonzero(np.bincount(items[known]) >= 2 * _FEW_ROWS):
+        rows = np.flatnonzero(known & (items == item))
+        counts = np.bincount(specimens[rows])
+        low, high = np.quantile(values[rows[specimens[rows] == counts.argmax()]], [0.02, 0.98])
+        medians = {own: np.median(values[rows[specimens[rows] == own]]) for own in np.flatnonzero(counts >= _FEW_ROWS)}
+        found |= {texts[own].as_py() for own, median in medians.items() if not low <= median <= high}
+    return {name: tuple(sorted(found))} if found else {}
 
 
 def _by_contents(

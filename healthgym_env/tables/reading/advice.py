@@ -26,8 +26,8 @@ def explain_binning(steps: Steps, task: Task) -> str | None:
 def _cause(steps: Steps, task: Task) -> str:
     line = steps.line
     if steps.merged and (line.gaps[steps.is_merged] <= HAIR).mean() > 0.5:
-        if line.times.kind == "dates" and not np.nansum(line.times.local % SECONDS["day"]):
-            return "The dates have no time of day. If another column has it, join the two."
+        if line.times.are_days:
+            return 'The dates have no time of day. If another column has it, name both as the time: "date + time".'
         return (
             "They repeat the very time of another row: look for rows exported twice, ids that several patients share, "
             "or one row for each measurement (`--item` and `--value` for init)."

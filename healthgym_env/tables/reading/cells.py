@@ -162,6 +162,8 @@ class Column:
         own, table, task = decimal_marks(self._bare[0]), self.conventions.marks, self.conventions.decimal
         if not own and task and self._could_be_thousands():
             return task
+        if not (own or table or task) and self._has_grouped_thousands():
+            return "."
         marks = own or table
         return next(iter(marks)) if len(marks) == 1 else None if own else task
 
@@ -170,6 +172,13 @@ class Column:
         if self._cast is not None or self.conventions.decimal:
             return False
         return not decimal_marks(self._bare[0]) and self._could_be_thousands()
+
+    def _has_grouped_thousands(self) -> bool:
+        """Whether 1,644 stands beside 569, and nothing such as 1644 or 1.644 does."""
+        if self.conventions.separator == ";":  # which hints at decimal commas
+            return False
+        texts = self._bare[0]
+        return bool(matches(texts, r"^\d{3}$").any() and not matches(texts, r"^\d{4}|\.").any())
 
     def _could_be_thousands(self) -> bool:
         """Whether 1.644, in a column in which every point has three digits after it, need not be below 2."""

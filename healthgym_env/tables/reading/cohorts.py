@@ -11,7 +11,7 @@ from healthgym_env.disclosure.summaries import safe_horizon
 from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.filling import assemble
 from healthgym_env.tables.reading.advice import explain_binning
-from healthgym_env.tables.reading.completing import with_bins, with_levels, with_range
+from healthgym_env.tables.reading.completing import with_bins, with_levels, with_range, with_rising_ranges
 from healthgym_env.tables.reading.formats import Source
 from healthgym_env.tables.reading.levels import read_codes
 from healthgym_env.tables.reading.linked import Data, bin_records, find_stays, open_tables, read_records
@@ -97,6 +97,8 @@ def read_columns(table: Table, task: Task) -> Columns:
             completed[variable.name], values[variable.name] = _read_variable(variable, task, steps)
         elif variable.if_absent is not None:
             values[variable.name] = np.full(steps.count, variable.if_absent)
+    rising = [completed[name] for name in task.rising if name in completed and completed[name].range]
+    completed |= {v.name: v for v in with_rising_ranges([task.variable(v.name) for v in rising], rising)}
     if task.gap:
         values[task.gap.name] = steps.visit_gaps()
     if task.start_hour:

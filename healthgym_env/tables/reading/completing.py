@@ -1,6 +1,7 @@
 """Filling in a variable's levels, range and dose bins from a table, by the ten-people rule."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -8,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from healthgym_env.disclosure import are_enough, common_values, is_enough, people_by_level, summaries
+from healthgym_env.disclosure.blurring import recording_grid
 from healthgym_env.disclosure.ranges import safe_range
 from healthgym_env.limits import MAX_LEVELS
 from healthgym_env.tables.reading.cells import Column
@@ -15,6 +17,7 @@ from healthgym_env.tables.reading.spelling import fold, is_text, matches, spell_
 from healthgym_env.tasks import Variable
 
 OTHER = "other"
+_NEAR_ZERO = 3
 _ANSWERS = "0/1 no/yes n/y false/true f/t f/m female/male negative/positive neg/pos absent/present alive/dead non/oui"
 _OPPOSITES = {pair for both in f"{_ANSWERS} nein/ja".split() for pair in permutations(both.split("/"))}
 
@@ -97,7 +100,7 @@ def with_value_labels(variable: Variable, column: Column) -> Variable:
 
 def with_levels(variable: Variable, column: Column, people: np.ndarray) -> Variable:
     """A variable that lists no levels, with the column's common ones. `people` gives each row's person."""
-    if variable.is_numeric or variable.codes or variable.labels:
+    if variable.is_numeric or variable.codes or variable.labels or variable.dtype == "boolean":
         return variable
     if variable.type == "binary" and set(column.distinct[0][:3].to_pylist()) <= {"0", "1"}:
         return variable
@@ -119,11 +122,32 @@ def with_range(variable: Variable, values: np.ndarray, people: np.ndarray) -> Va
     values, people = values[known], people[known]
     if not are_enough(people):
         return variable
-    low, high = safe_range(values, people)
+    low, high = _with_zero(*safe_range(values, people), values, people)
     if variable.default is not None or variable.is_lagged:
         none = 0.0 if variable.blank == "default" and variable.default is None else low
         return replace(variable, range=(min(low, none), max(high, none)))
     return replace(variable, range=(low, high), default=summaries.safe_quantile(values, people, 0.5, high - low))
+
+
+def _with_zero(low: float, high: float, values: np.ndarray, people: np.ndarray) -> tuple[float, float]:
+    """A yes or no has both answers, and a count that thins out just above 0 reaches it, whoever shows that."""
+    if low == high and low in (0, 1):
+        return 0.0, 1.0
+    is_near = 0 < low <= min(_NEAR_ZERO, high / 10) and not are_enough(people[values == low])
+    return 0.0 if is_near and recording_grid(values) == 1 else low, high
+
+
+def with_rising_ranges(declared: Sequence[Variable], completed: Sequence[Variable]) -> list[Variable]:
+    """The `completed` variables, with the ranges that were not `declared` moved so that neither end ever falls."""
+    if not completed:
+        return []
+    lows, highs = np.array([variable.bounds for variable in completed]).T
+    floors, ceilings = np.array([variable.range or (-np.inf, np.inf) for variable in declared]).T
+    lows = np.maximum(np.minimum.accumulate(lows[::-1])[::-1], np.maximum.accumulate(floors))
+    highs = np.minimum(np.maximum.accumulate(highs), np.minimum.accumulate(ceilings[::-1])[::-1])
+    return [
+        replace(own, range=ends) for own, ends in zip(completed, map(tuple, np.c_[lows, highs].tolist()), strict=True)
+    ]
 
 
 def with_bins(variable: Variable, values: np.ndarray, people: np.ndarray) -> Variable:

@@ -19,6 +19,7 @@ _WORDED = rf"(?i)^([a-z]+,? )?({_DAY}[ ./-]*{_MONTH}[ .,/-]*\d\d|{_MONTH}[ .-]+(
 _COMPACT = rf"^({_YEAR})(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _COMPACT_TIME = r"[ T]?([01]\d|2[0-3]):?([0-5]\d)"
 _SAS = r"^(\d\d?[A-Za-z]{3}\d{2,4}):"
+_DOTTED_TIME = r"^(\S{8,11})[ -](\d\d?)\.([0-5]\d)"  # as Oracle and Db2 write it
 _ZONE = r"(?i):\d\d(?:\.\d+)?(?: ?[ap]m)?(?P<zone> ?(?:z|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?| [a-z]{3,4}))$"
 # Only the differences within one table matter, so CST may as well be China's.
 _ZONE_HOURS = {"Z": 0.0, "UTC": 0, "GMT": 0, "BST": 1, "IST": 1, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1}
@@ -26,6 +27,7 @@ _ZONE_HOURS |= {"MESZ": 2, "EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CST": -6,
 _ZONE_HOURS |= {"PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "AST": -4, "ADT": -3, "AWST": 8, "ACST": 9.5}
 _ZONE_HOURS |= {"ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 DATE = rf"{_YEAR_LAST}|{_YEAR_FIRST}|{_COMPACT}({_COMPACT_TIME}(:?[0-5]\d)?)?$|{_WORDED}"
+CLOCK = r"^\d\d?:[0-5]\d(:|$| )"
 _PERIODS = (
     rf"(?P<year>{_YEAR})(?P<mark>[ ./-]?[qwm]?)(?P<part>\d\d?)",
     rf"(?P<mark>[qw]?)(?P<part>\d\d?)[ ./-](?P<year>{_YEAR})",
@@ -51,6 +53,8 @@ def parse_dates(column: Column, day_first: bool | None) -> tuple[np.ndarray, np.
         (f"{_COMPACT}{_COMPACT_TIME}$", r"\1-\2-\3 \4:\5"),
         (f"{_COMPACT}$|{_YEAR_FIRST}", r"\1\4-\2\5-\3\6"),
         (_SAS, r"\1 "),
+        (_DOTTED_TIME + r"\.([0-5]\d)", r"\1 \2:\3:\4"),
+        (_DOTTED_TIME + "( ?[AaPp][Mm])?$", r"\1 \2:\3\4"),
     ):
         texts = pc.replace_substring_regex(texts, pattern, plain)
     is_late = matches(texts, r"[ T]24:00(:00)?$")  # the end of that day

@@ -15,6 +15,8 @@ from healthgym_env.tasks import Variable
 
 PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _LIMIT = re.compile("^(?:[<>]=?|[\u2264\u2265])\\s*")
+_FLAG = re.compile(r"\s*(\*+|[↑↓!]+|\(?(HH?|LL?)\)?)$")  # as laboratories mark an abnormal result
+_FEW_NUMBERS = 5
 # A lone letter is a unit only if it is a usual one: "3a" and "4B" are a stage and a ward.
 _UNIT = r"^[<>≤≥=]*\s*[+-]?[0-9][0-9.,]*\s*(?P<unit>[%‰℃℉gLlmhsdU]|[%/°\pL]\S{1,15})$"
 _MISSING_CODE = re.compile(r"-?(9{2,}[78]?|8{3,}|7{3,})(\.9+)?|-([1789]|77|88|98|9\.9+)")
@@ -57,11 +59,12 @@ def parse_numbers(texts: pa.Array, mark: str | None, is_blank: Callable[[str], b
     values = pc.if_else(is_plain, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     unread, limits = np.zeros(len(texts), dtype=bool), []
     places = np.flatnonzero(np.isnan(values))
+    may_be_flagged = len(texts) - len(places) > _FEW_NUMBERS  # beside a few numbers, 4L is a level
     for place, text in zip(places, texts.take(places).to_pylist(), strict=True):
         if is_blank(text):
             continue
         bare, is_limit = _LIMIT.subn("", unicodedata.normalize("NFKC", tidy(text)).replace("\u2212", "-"))
-        values[place] = parse_number(bare, mark)
+        values[place] = parse_number(_FLAG.sub("", bare) if may_be_flagged else bare, mark)
         unread[place] = np.isnan(values[place])
         if is_limit and not unread[place]:
             limits.append(text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from healthgym_env.tables.reading.cells import Column
-from healthgym_env.tables.reading.dates import DATE, LIKE_PERIOD, parse_dates, parse_periods, to_seconds
-from healthgym_env.tables.reading.spelling import NUMBER_BLANKS
+from healthgym_env.tables.reading.dates import CLOCK, DATE, LIKE_PERIOD, parse_dates, parse_periods, to_seconds
+from healthgym_env.tables.reading.spelling import NUMBER_BLANKS, matches
 from healthgym_env.tasks import Task
-from healthgym_env.tasks.durations import SECONDS, step_unit, unit_seconds
+from healthgym_env.tasks.durations import SECONDS, step_unit, unit_name, unit_seconds
 
 Kind = Literal["numbers", "durations", "dates"]
 _DURATION = r"^-?\d+ days?(,? \+?\d\d?:\d\d:[\d.]+)?$"
+_NAMED = r"^(?P<word>\pL+)[ _]?(?P<number>-?\d+(?:\.\d+)?)$"
 _DAY = SECONDS["day"]
 EARLIEST_SERIAL_DATE = 1e4
 # Dates as numbers: (lowest, highest, seconds in one, its unit, days from its origin to 1970). Origins differ between
@@ -37,7 +39,7 @@ class Times:
     values: np.ndarray  # (rows,) the numbers as they stand, or else seconds; NaN for a blank
     offsets: np.ndarray | None = None  # (rows,) seconds by which the local clock is ahead, where zones are known
     day_first: bool | None = None  # where the dates are written with the year last
-    unit: str | None = None  # where the dates were written as a count of days or seconds
+    unit: str | None = None  # where the times were written as a count of it
 
     def take(self, rows: np.ndarray) -> Times:
         return replace(self, values=self.values[rows], offsets=None if self.offsets is None else self.offsets[rows])
@@ -45,6 +47,14 @@ class Times:
     @property
     def local(self) -> np.ndarray:
         return self.values if self.offsets is None else self.values + self.offsets
+
+    @property
+    def are_days(self) -> bool:
+        """Whether these are dates without a time of day."""
+        return self.kind == "dates" and not np.nansum(self.local % _DAY)
+
+    def later(self, seconds: float) -> Times:
+        return replace(self, values=self.values + seconds)
 
     def in_units(self, task: Task) -> np.ndarray:
         """Days and longer steps follow the local calendar, in which a day can have 23 hours."""
@@ -69,6 +79,7 @@ def read_times(column: Column, task: Task, stays: np.ndarray | None = None) -> T
         for place, text in zip(places, texts, strict=True):
             if text is not None and not column.is_blank(text, NUMBER_BLANKS):
                 problem = "that is no time. All must be numbers, or all be whole dates such as 2024-01-31 14:30."
+                problem += ' If another column has the day, name both: "date + time".' * bool(re.match(CLOCK, text))
                 raise column.error((column.distinct[1] == place).argmax(), problem)
     if times.kind == "dates" and times.offsets is None and task.time_zone:
         return _localized(times, task.time_zone, stays)
@@ -106,10 +117,24 @@ def _read(column: Column, task: Task) -> Times:
     named = "week" if "week" in column.name.lower() else None
     if not counts_days and head.mostly(LIKE_PERIOD) and (starts := parse_periods(column, named)) is not None:
         return Times("dates", starts)
+    if head.mostly(_NAMED) and (named_times := _read_named(column)):
+        return named_times
     if column.unit:
         return Times("durations", column.parsed.values * (unit_seconds(column.unit) or np.nan))
     numbers = column.numbers(skip_words=True)
     return (task.dated and _as_dates(numbers)) or Times("numbers", numbers)
+
+
+def _read_named(column: Column) -> Times | None:
+    """Visits such as "V2" or "Week 4", if all have the same word. "Baseline" is 0, unless another cell is."""
+    parts = pc.extract_regex(column.trimmed, _NAMED)
+    words = pc.utf8_lower(pc.struct_field(parts, "word")).drop_null().unique().to_pylist()
+    if len(words) != 1:
+        return None
+    numbers = pc.struct_field(parts, "number").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    numbers = column.spread(np.where(matches(column.trimmed, "(?i)^baseline$") & (0 not in numbers), 0, numbers))
+    unit = unit_name(words[0]) if len(words[0]) > 1 else None  # M3 is as often a month as a measurement
+    return Times("durations", numbers * SECONDS[unit], unit=unit) if unit else Times("numbers", numbers)
 
 
 def _as_dates(numbers: np.ndarray) -> Times | None:

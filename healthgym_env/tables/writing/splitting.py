@@ -14,9 +14,8 @@ from healthgym_env.files import PathLike, atomic_path, check_writable
 from healthgym_env.tables.reading.cohorts import label_of, read_columns, read_table
 from healthgym_env.tables.reading.formats import Source
 from healthgym_env.tables.reading.formats.columnar import VALUE_LABELS
-from healthgym_env.tables.reading.identities import read_stays
+from healthgym_env.tables.reading.identities import key_texts, read_stays
 from healthgym_env.tables.reading.linked import bin_records, find_stays, open_tables, read_records
-from healthgym_env.tables.reading.linked.batches import key_texts
 from healthgym_env.tables.reading.linked.folders import links
 from healthgym_env.tables.reading.table import make_table
 from healthgym_env.tables.writing.files import write_tables

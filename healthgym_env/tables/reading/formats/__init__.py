@@ -1,5 +1,6 @@
 """Opening any supported file, folder of Parquet parts or DataFrame as a `Source`."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from healthgym_env import limits
 from healthgym_env.errors import HealthGymError
 from healthgym_env.tables.reading.formats import columnar, statistical, text, workbook
+from healthgym_env.tables.reading.formats.moments import PLUS, with_moments
 from healthgym_env.tables.reading.formats.source import Source, TableLike
 
 _FORMATS = (*columnar.PARQUET, *columnar.FEATHER, *statistical.READERS, *workbook.ENDINGS, *text.ENDINGS)
@@ -15,10 +17,12 @@ _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".rds", ".rda", ".rdata", ".json", ".hg
 
 def open_source(data: TableLike, expected: Sequence[str] = (), sheet: str | None = None) -> Source:
     """In text and workbooks, the header is the row that holds the most of the `expected` names."""
+    pairs = [name.split(PLUS) for name in dict.fromkeys(expected) if name.count(PLUS) == 1]
+    expected = [*expected, *itertools.chain(*pairs)]
     source = _open_path(Path(data), expected, sheet) if isinstance(data, str | os.PathLike) else columnar.Frame(data)
     if len(source.names) > limits.MAX_COLUMNS:
         raise HealthGymError(f"{source.label}: is past the limit of {limits.MAX_COLUMNS:,} columns.")
-    return source
+    return with_moments(source, pairs)
 
 
 def _open_path(path: Path, expected: Sequence[str], sheet: str | None) -> Source:

@@ -112,7 +112,7 @@ def choose_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> int
     merits = [header_merit(row, wanted) for row in rows]
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
     widest = max(width for width, merit in zip(widths, merits, strict=True) if merit == max(merits))
-    return next(i for i, merit in enumerate(merits) if merit == max(merits) and 2 * widths[i] > widest - 1)
+    return next(i for i, merit in enumerate(merits) if merit == max(merits) and 2 * widths[i] >= widest + bool(widest))
 
 
 def open_file(path: PathLike, mode: str = "r") -> pa.NativeFile:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,7 +32,7 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".xz", ".zip", *_CODECS)
 _HEAD_BYTES = 2**20
 _BLOCK_BYTES = 2**22  # Arrow reads no longer row
-_BATCH_BYTES = 2**25
+_BATCH_BYTES = 2**24  # from twice this, the allocator asks the system for fresh pages each time
 _FAILURES = (pa.ArrowException, OSError, EOFError, UnicodeError, csv.Error, lzma.LZMAError, zlib.error)
 
 
@@ -44,7 +45,7 @@ class Text(Source):
             text = codecs.getincrementaldecoder(self._encoding or "utf-8")().decode(head)
         if text[:100].count("\0") > len(text[:100]) / 4:
             raise HealthGymError(f'{path}: is no text, or is UTF-16 without a byte-order mark. Save it as "CSV UTF-8".')
-        lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", text)[:TITLE_ROWS]
+        lines = [line[0] for line in islice(re.finditer(r"[^\r\n]*(?:\r\n?|\n|$)", text), TITLE_ROWS)]
         self._start = len(codecs.BOM_UTF8) * text.startswith("\ufeff")
         lines[0] = lines[0].removeprefix("\ufeff")
         if not any(line.strip() for line in lines):
@@ -131,7 +132,7 @@ class Text(Source):
         return files[0]
 
 
-def _whole_rows(stream: pa.NativeFile) -> Iterator[bytes]:
+def _whole_rows(stream: pa.NativeFile) -> Iterator[memoryview]:
     """Blocks that end where a row does, and not at a line break within quotes."""
     block = stream.read(_BATCH_BYTES)
     while more := stream.read(_BATCH_BYTES):
@@ -142,9 +143,9 @@ def _whole_rows(stream: pa.NativeFile) -> Iterator[bytes]:
             cut, later = block.rfind(newline, 0, cut - 1) + 1, cut
             quotes -= block.count(b'"', cut, later)
         cut = (last if quotes % 2 or not cut else cut) or len(block)  # a lone quote, as in 5'11", opens nothing
-        yield block[:cut]
+        yield memoryview(block)[:cut]
         block = block[cut:] + more
-    yield block
+    yield memoryview(block)
 
 
 def _encoding(block: bytes) -> str:

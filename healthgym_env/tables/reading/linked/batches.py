@@ -40,12 +40,6 @@ class Vocabulary:
         return np.append(self.encode(pa.array(ids).cast(pa.string())), np.int32(-1))[places]
 
 
-def key_texts(table: Table, names: Sequence[str]) -> pa.Array:
-    """Each row's key as every table spells it, or null. (rows,)"""
-    ids, places = read_ids(key_column(table, names), required=False)
-    return pa.array(ids).cast(pa.string()).take(pa.array(places, mask=places < 0))
-
-
 def fold_item(text: str) -> str:
     """An item is the same in any letter case, and as 50912 or 50912.0."""
     return re.sub(r"^(\d+)\.0$", r"\1", fold(text))

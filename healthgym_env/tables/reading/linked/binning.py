@@ -10,12 +10,11 @@ import pyarrow.compute as pc
 
 from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.tables.reading.cells import Column
-from healthgym_env.tables.reading.identities import key_column
+from healthgym_env.tables.reading.identities import key_column, key_texts
 from healthgym_env.tables.reading.levels import read_codes
-from healthgym_env.tables.reading.linked.batches import key_texts
 from healthgym_env.tables.reading.linked.grid import Grid
 from healthgym_env.tables.reading.linked.records import Events, Records
-from healthgym_env.tables.reading.linked.stays import Stays, no_match, with_date_order
+from healthgym_env.tables.reading.linked.stays import Stays, match_keys, with_date_order
 from healthgym_env.tables.reading.numbers import unlisted_code
 from healthgym_env.tables.reading.table import Table
 from healthgym_env.tables.reading.times import read_birth_times
@@ -89,9 +88,7 @@ def _joined(records: Records, table: Table, variables: list[Variable], stays: St
     if (is_repeated := (places >= 0) & (places != np.arange(len(keys)))).any():
         problem = "another row has the same, though a table without `time` has one row for each."
         raise key_column(table, table.id_columns).error(is_repeated.argmax(), problem)
-    rows = pc.index_in(stays.keys(records, task), keys, skip_nulls=True).fill_null(-1).to_numpy()
-    if rows.max() < 0:
-        raise HealthGymError(no_match(records, stays))
+    rows = match_keys(records, keys, stays, task)
     if rows.min() < 0:
         notify(f"{records.label}: has no row for {(rows < 0).sum():,} stays, whose values are blank.")
     columns = {}

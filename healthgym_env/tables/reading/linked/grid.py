@@ -57,17 +57,16 @@ class Grid:
             slots, values = self._slots(stays, moments[rows]), events.values[rows]
         is_flag, is_rate = variable.name in self._task.flag_of.values(), variable.origin and variable.origin.per
         aggregate = variable.aggregate or ("max" if is_flag else "sum" if is_rate else variable.usual_aggregate)
-        order = np.lexsort((moments[rows], slots)) if aggregate in ("first", "last") else slots.argsort(kind="stable")
+        order = moments[rows].argsort(kind="stable") if aggregate in ("first", "last") else slice(None)
         return combine(values[order], slots[order], self.count, aggregate)
 
     def by_stay(self, events: Events, variable: Variable, records: Records) -> np.ndarray:
         """(stays,) from the events within each stay, or else from those of its key that have no time."""
         moments, aggregate = events.times.in_units(self._task), variable.aggregate or variable.usual_aggregate
         rows, stays = self._placed(events, moments, records, is_counted=True)
-        order = np.lexsort((moments[rows], stays))
+        order = moments[rows].argsort(kind="stable")
         timed = combine(events.values[rows[order]], stays[order], len(self._stays), aggregate)
         rows = np.flatnonzero(np.isnan(moments))
-        rows = rows[events.keys[rows].argsort(kind="stable")]
         by_key = combine(events.values[rows], events.keys[rows], len(records.keys) + 1, aggregate)
         return np.where(np.isnan(timed), by_key[self._locators[records.table.name].key_of_stay], timed)
 

@@ -17,11 +17,12 @@ from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.formats import Source
 from healthgym_env.tables.reading.linked.batches import Items, Vocabulary, unskipped
 from healthgym_env.tables.reading.linked.folders import columns_of, links
-from healthgym_env.tables.reading.linked.units import factor
+from healthgym_env.tables.reading.linked.units import SAME, conversion
 from healthgym_env.tables.reading.spelling import fold, tidy
 from healthgym_env.tables.reading.table import Table, load_batches, load_table
 from healthgym_env.tables.reading.times import Kind, Times, read_birth_times, read_times
 from healthgym_env.tasks import Task, Variable
+from healthgym_env.tasks.durations import SECONDS
 from healthgym_env.tasks.links import LinkedTable, Origin
 
 _SKIPPED = "are named under `skip`"
@@ -107,7 +108,7 @@ class _EventReader:
                 continue
             values = self._read_values(column(origin.column).take(rows), variable, origin)
             if table.unit and variable.is_numeric and not origin.age and (origin.items or variable.is_treatment):
-                values = values * self._factors(column(table.unit), rows, ~np.isnan(values), variable, origin)
+                values = self._converted(values, column(table.unit), rows, variable, origin)
             rows, values = rows[known := ~np.isnan(values)], values[known]
             if origin.age or (variable.role in ("static", "outcome") and not origin.items):
                 own, firsts = np.unique(keys[rows], return_index=True)
@@ -124,6 +125,10 @@ class _EventReader:
         for name in self._origins:
             self._records.events[name] = events = _joined(self._parts.pop(name) or [none], self._kind)
             events.texts = self._columns[name].holding(self._texts[name].texts) if name in self._columns else None
+        spans = [events for events in self._records.events.values() if events.stops]
+        if all(own.times.are_days and own.stops and own.stops.are_days for own in spans):
+            for events in spans:  # from Monday to Wednesday is three days
+                events.stops = events.stops and events.stops.later(SECONDS["day"])
         self._records.day_first = self._task.day_first
         return self._records
 
@@ -146,26 +151,27 @@ class _EventReader:
         self._columns.setdefault(variable.name, column.holding(column.distinct[0][:0]))
         return column.spread(self._texts[variable.name].encode(column.distinct[0]))
 
-    def _factors(
-        self, units: Column, rows: np.ndarray, is_filled: np.ndarray, variable: Variable, origin: Origin
+    def _converted(
+        self, values: np.ndarray, units: Column, rows: np.ndarray, variable: Variable, origin: Origin
     ) -> np.ndarray:
-        """What brings each row to the variable's unit; NaN where nothing does. A row without a unit has that one."""
+        """In the variable's unit; NaN where nothing leads there. A row without a unit has that one."""
         texts, places = units.distinct[0], units.distinct[1][rows]
-        counts, factors = np.bincount(places[is_filled], minlength=len(texts) + 1), np.ones(len(texts) + 1)
-        declared = {fold(unit): number for unit, number in origin.factors}
+        counts = np.bincount(places[~np.isnan(values)], minlength=len(texts) + 1)
+        factors, shifts = np.ones(len(counts)), np.zeros(len(counts))
+        declared = {fold(unit): (number, 0.0) for unit, number in origin.factors}
         for place in np.flatnonzero(counts[:-1]):
             if units.is_blank(unit := tidy(texts[place].as_py())):
                 continue
             target = variable.unit or self._units.setdefault(variable.name, unit)
-            found = declared.get(fold(unit)) or factor(unit, f"{target}/{origin.per}") or factor(unit, target)
-            if not variable.unit and found != 1:
+            found = declared.get(fold(unit)) or conversion(unit, f"{target}/{origin.per}") or conversion(unit, target)
+            if not variable.unit and found != SAME:
                 problem = f"other rows of {variable.name!r} are in {target!r}. Give the variable a `unit`."
                 raise units.error(rows[(places == place).argmax()], problem)
             if found is None:
                 reason = f"of {variable.name!r} are in {unit[:30]!r}, not {target!r} (give its `origin` `factors`)"
                 self._records.left_out[reason] += counts[place]
-            factors[place] = found or np.nan
-        return factors[places]
+            factors[place], shifts[place] = found or (np.nan, 0.0)
+        return values * factors[places] + shifts[places]
 
 
 def _joined(parts: Sequence[Events], kind: Kind | None = None) -> Events:

@@ -14,8 +14,8 @@ from msgspec import structs
 from healthgym_env.binning import HAIR
 from healthgym_env.errors import HealthGymError, notify
 from healthgym_env.tables.reading.cells import Column
-from healthgym_env.tables.reading.identities import key_column, read_ids
-from healthgym_env.tables.reading.linked.batches import Vocabulary, key_texts
+from healthgym_env.tables.reading.identities import LOOSELY, key_column, key_texts, loose_id, read_ids
+from healthgym_env.tables.reading.linked.batches import Vocabulary
 from healthgym_env.tables.reading.linked.folders import links
 from healthgym_env.tables.reading.linked.records import Events, Records
 from healthgym_env.tables.reading.table import Table
@@ -54,9 +54,7 @@ class Locator:
     """Finds the stay of an event: of those with its key, the last to start by its time."""
 
     def __init__(self, stays: Stays, records: Records, task: Task) -> None:
-        self.key_of_stay = records.keys.find(stays.keys(records, task))
-        if len(records.keys) and self.key_of_stay.max() < 0:
-            raise HealthGymError(no_match(records, stays))
+        self.key_of_stay = match_keys(records, records.keys.texts, stays, task)
         self._order = np.lexsort((stays.starts, self.key_of_stay))
         self._marks = self.key_of_stay[self._order] + 1j * np.nan_to_num(stays.starts[self._order])
         self._firsts = np.searchsorted(self.key_of_stay[self._order], np.arange(len(records.keys) + 1))
@@ -71,11 +69,23 @@ class Locator:
         return np.where((np.diff(self._firsts) > 0)[keys], self._order[places.clip(max=len(self._order) - 1)], -1)
 
 
-def no_match(records: Records, stays: Stays) -> str:
-    return (
-        f"{records.label}: none of its rows belongs to a stay of {stays.owners.label}. Are the ids spelled alike in "
-        "both, zeros in front included?"
-    )
+def match_keys(records: Records, keys: pa.Array, stays: Stays, task: Task) -> np.ndarray:
+    """Each stay's place among a table's keys, or -1. (stays,)"""
+    wanted = stays.keys(records, task)
+    places = pc.index_in(wanted, keys, skip_nulls=True).fill_null(-1).to_numpy()
+    if places.min() < 0:
+        unmatched = {loose_id(key): key for key in wanted.filter(places < 0).drop_null().to_pylist()}
+        for key in keys.filter(pc.invert(pc.is_in(keys, wanted))).drop_null().to_pylist():
+            if twin := unmatched.get(loose_id(key)):
+                raise HealthGymError(
+                    f"{records.label}: its id {key!r} and {twin!r} of {stays.owners.label} differ only in {LOOSELY}. "
+                    "Spell the ids alike in both."
+                )
+    if len(keys) and places.max() < 0:
+        raise HealthGymError(
+            f"{records.label}: none of its rows belongs to a stay of {stays.owners.label}. Are the ids spelled alike?"
+        )
+    return places
 
 
 def find_stays(records: Mapping[str, Records], task: Task) -> Stays:
@@ -122,8 +132,8 @@ def _listed(listed: Records, records: Mapping[str, Records], task: Task) -> Stay
     if table.stop is None:
         return stays
     stops = read_times(owners[table.stop], task)
-    if stops.kind == "dates" and not np.nansum(stops.local % SECONDS["day"]):  # a bare date lasts to its end
-        stops = replace(stops, values=stops.values + SECONDS["day"])
+    if stops.are_days:  # a bare date lasts to its end
+        stops = stops.later(SECONDS["day"])
     ends = stops.in_units(task) - 2 * HAIR * task.step_size
     return replace(stays, stops=np.where(stops.in_units(task) == stays.starts, stays.starts, ends))
 
