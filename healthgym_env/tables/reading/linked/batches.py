@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from healthgym_env.tables.reading.cells import Column
 from healthgym_env.tables.reading.identities import key_column, read_ids
-from healthgym_env.tables.reading.spelling import fold
+from healthgym_env.tables.reading.spelling import fold, is_text
 from healthgym_env.tables.reading.table import Table
 from healthgym_env.tasks.links import LinkedTable
 
@@ -30,14 +30,18 @@ class Vocabulary:
             self.texts = pa.concat_arrays([self.texts, new.dictionary])
         return places
 
-    def find(self, texts: pa.Array) -> np.ndarray:
+    def find(self, texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """-1 for a text that never came."""
-        return pc.index_in(texts, self.texts).fill_null(-1).to_numpy(zero_copy_only=False, writable=True)
+        return pc.index_in(texts, self.texts).fill_null(-1).to_numpy(zero_copy_only=False).copy()
 
     def encode_keys(self, table: Table, names: Sequence[str]) -> np.ndarray:
         """The number of each row's key, -1 for a blank. (rows,)"""
-        ids, places = read_ids(key_column(table, names), required=False)
-        return np.append(self.encode(pa.array(ids).cast(pa.string())), np.int32(-1))[places]
+        column = key_column(table, names)
+        keys = self.find(column.cells) if is_text(column.cells) else np.full(len(table), -1, np.int32)
+        if len(new := np.flatnonzero(keys < 0)):  # reading all anew in each batch would grow with the patients
+            ids, places = read_ids(column.take(new), required=False)
+            keys[new] = np.append(self.encode(pa.array(ids).cast(pa.string())), -1)[places]
+        return keys
 
 
 def fold_item(text: str) -> str:
