@@ -19,7 +19,6 @@ from diffusion.stepwise.training.calibration import Frequencies
 from diffusion.stepwise.training.checkpoint import Checkpoint
 from diffusion.stepwise.training.loop import Trainer
 from diffusion.stepwise.training.regression import fit_regressions
-from diffusion.stepwise.training.validation import set_trust
 from diffusion.stepwise.training.workers import Workers
 from healthgym_env.cohort import Cohort
 from healthgym_env.errors import HealthGymError
@@ -71,22 +70,16 @@ def fit(
             Trainer(network, earlier, config, workers, seed).pretrain(budget.part(_PRETRAINING))
         fingerprint = _fingerprint(cohort, stays, budget, seed, config)
         resumable = None if checkpoint is None else Checkpoint(Path(checkpoint), fingerprint)
-        result = Trainer(network, stays, config, workers, seed).train(held_out, budget, resumable)
+        card = Trainer(network, stays, config, workers, seed).train(held_out, budget, resumable)
 
     budget.extend(finishing - _EXPORT_SECONDS)
-    set_trust(network.requires_grad_(False), result.trusts)
     fit_regressions(network, stays, everyone, steps, budget.timer(_REFITTING), is_start=False)
     rows = config.calibration_rows if budget.updates is None else _ROWS_PER_UPDATE * budget.updates
     patients = int(min(min(rows, config.calibration_rows) / cohort.lengths.mean(), _USUAL_PATIENTS + 2 * len(cohort)))
-    rounds = frequencies.calibrate(
-        config.calibration_rounds * (patients >= _FEWEST_PATIENTS), patients, seed, budget.timer(1)
-    )
-    file = export(network, schema, config)
-    file.card |= {"held_out_loss": round(result.loss, 4), "stopped": result.stopped, "calibration_rounds": rounds}
-    file.card["dynamics"] = (
-        "learned, with declared effects" if cohort.task.effects else "learned: associations, not effects"
-    )
-    return StepwiseModel(file)
+    rounds = config.calibration_rounds if patients >= _FEWEST_PATIENTS else 0
+    card["calibration_rounds"] = frequencies.calibrate(rounds, patients, seed, budget.timer(1))
+    card["dynamics"] = "learned, with declared effects" if cohort.task.effects else "learned: associations, not effects"
+    return StepwiseModel(export(network, schema, config, card))
 
 
 def _held_out(cohort: Cohort, config: Config, seed: int) -> np.ndarray:

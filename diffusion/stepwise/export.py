@@ -38,7 +38,7 @@ def torch_simulator(network: Network, schema: Schema) -> StepwiseSimulator:
     return assemble(schema.task, _arrays(network, schema), graphs)
 
 
-def export(network: Network, schema: Schema, config: Config) -> ModelFile:
+def export(network: Network, schema: Schema, config: Config, card: dict[str, Any]) -> ModelFile:
     network.cpu().freeze()
     spans, arrays = network.spans, _arrays(network, schema)
     initial = torch.tensor(schema.vocabulary.initial).expand(2, -1)
@@ -49,7 +49,7 @@ def export(network: Network, schema: Schema, config: Config) -> ModelFile:
     inputs |= {"actions": initial[:, spans["action"]], "doses": initial[:, spans["dose"]]}
     for name, kinds in noise_kinds(network).items():
         graphs[name] = _graph(network, getattr(network, name), inputs | {"noise": torch.zeros(2, len(kinds))})
-    return ModelFile(schema.task, "stepwise", msgspec.to_builtins(config), arrays, graphs)
+    return ModelFile(schema.task, "stepwise", msgspec.to_builtins(config), arrays, graphs, card)
 
 
 def noise_kinds(network: Network) -> dict[str, np.ndarray]:
@@ -64,10 +64,8 @@ def noise_kinds(network: Network) -> dict[str, np.ndarray]:
 def _arrays(network: Network, schema: Schema) -> dict[str, np.ndarray]:
     task, blocks = schema.task, network.blocks
     starts = {name: blocks[name].options.starts if name in blocks else np.zeros(0) for name in ("dose", "outcome")}
-    outcomes = zip(
-        (schema.columns[place].variable for place in schema.places("outcome")), starts["outcome"], strict=True
-    )
-    binary = [(task.index[variable.name], start + 1) for variable, start in outcomes if variable.type == "binary"]
+    outcomes = zip(schema.vocabulary.places[network.spans["outcome"]], starts["outcome"], strict=True)
+    binary = [(place, start + 1) for place, start in outcomes if task.columns[place].type == "binary"]
     return {
         **{f"noise.{name}.kinds": kinds for name, kinds in noise_kinds(network).items()},
         **{f"vocabulary.{part}": getattr(schema.vocabulary, part) for part in ("sizes", "places", "firsts", "values")},

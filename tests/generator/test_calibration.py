@@ -39,6 +39,6 @@ def test_calibration_plays_the_patients_that_the_saved_model_does(untrained, coh
     network.returns.reach += 1
     simulator = torch_simulator(network, schema).with_raw_doses()
     played = record(simulator, simulator.start(patient_keys(0, np.arange(100))), "test")
-    saved = StepwiseModel(export(network, schema, Config())).sample(100, seed=0)
+    saved = StepwiseModel(export(network, schema, Config(), card={})).sample(100, seed=0)
     # Two libraries round differently, which can move a rare number to its neighbour.
     assert np.mean([np.array_equal(played.take([i]).values, saved.take([i]).values) for i in range(100)]) > 0.9

@@ -12,7 +12,7 @@ from diffusion.stepwise.config import Config
 from diffusion.stepwise.model.choices import Choices
 from diffusion.stepwise.model.heads import Example
 from diffusion.stepwise.model.layers import Pick, join, table
-from diffusion.stepwise.model.layout import CLOCK, NONE, OTHERS, OWN, STANDING, WHOLE_STAY, Layout
+from diffusion.stepwise.model.layout import CLOCK, OTHERS, STANDING, WHOLE_STAY, Layout
 from diffusion.stepwise.model.numbers import Numbers, Settled
 from diffusion.stepwise.model.options import Options
 from healthgym_env.models.network_noise import GUMBEL, NORMAL
@@ -34,23 +34,18 @@ class Block(nn.Module):
         self.initial = table(schema.vocabulary.initial[None, span], torch.int64)
         self.options = options = Options(schema, span)
         others, places = WHOLE_STAY if group == "outcome" else OTHERS, schema.numbers(group)
-        shared, own = layout.prior(schema.gates[span], NONE, others), layout.prior(schema.gates[span], OWN, NONE)
         width = config.width if group == "observed" else config.width // 2
-        self.choices = Choices(options, shared, own, (context, width), config.choice_prior)
+        self.choices = Choices(options, layout.priors(schema.gates[span], others), context, width, config.choice_prior)
         self.noise_kinds = np.repeat([GUMBEL, NORMAL], [options.count, len(places)])
         self.numbers = None
         if places:
             layout += Layout.of(schema, [CLOCK] * options.count, STANDING)
-            shared, own = (
-                layout.prior(schema.gates[places], NONE, others),
-                layout.prior(schema.gates[places], OWN, NONE),
-            )
-            self.numbers = Numbers(schema, places, shared, own, context + options.count, config)
+            factors = layout.priors(schema.gates[places], others)
+            self.numbers = Numbers(schema, places, factors, context + options.count, config)
             numeric, count = np.array(places) - span.start, len(options.sizes)
             self.pick, self.put = Pick(numeric, count), table(numeric[:, None] == np.arange(count))
-            self.pick_unread = Pick(
-                np.searchsorted(schema.ordered, places).clip(max=len(schema.ordered) - 1), len(schema.ordered)
-            )
+            ordered = len(schema.ordered)
+            self.pick_unread = Pick(np.searchsorted(schema.ordered, places).clip(max=ordered - 1), ordered)
             # Classes are counted over the block's numbers. An option that draws nothing borrows its column's last.
             is_own = options.owners[:, None] == numeric
             self.option_classes = table(is_own * (np.cumsum(options.draws) - 1)[:, None])

@@ -8,7 +8,7 @@ from diffusion.schema import Schema
 from diffusion.stepwise.config import Config
 from diffusion.stepwise.model.heads import INTERCEPT_PRIOR, Head
 from diffusion.stepwise.model.layers import Hardmax, Indicators, Pick, join, table
-from diffusion.stepwise.model.layout import CLOCK, OTHERS, OWN, Layout
+from diffusion.stepwise.model.layout import CLOCK, OTHERS, Layout
 from diffusion.stepwise.model.options import Options
 
 
@@ -18,16 +18,15 @@ class Choices(Head):
     base + persistence * [it is the current level] + coupling * (slopes on the row's earlier choices).
     """
 
-    def __init__(
-        self, options: Options, shared: np.ndarray, own: np.ndarray, sizes: tuple[int, int], prior: float
-    ) -> None:
-        """`shared` and `own` are factors on the `prior`: (features, columns). `sizes` are the context and the width."""
+    def __init__(self, options: Options, factors: np.ndarray, context: int, width: int, prior: float) -> None:
+        """`factors` are on the `prior`, from `Layout.priors`. (2, features, columns)"""
         columns, is_earlier = np.arange(len(options.sizes)), options.owners[:, None] < options.owners
         self.sizes = [options.count, len(columns), len(columns), options.count]
-        by_feature = np.column_stack([(shared + own)[:, options.owners], 0 * own, own])
+        by_feature = np.column_stack([factors.sum(0)[:, options.owners], 0 * factors[1], factors[1]])
         priors = [prior * by_feature, np.float32(2 * prior * min(1, 8 / len(columns) ** 0.5)) * is_earlier]
         intercepts = np.repeat([INTERCEPT_PRIOR, INTERCEPT_PRIOR, 0, 1e-3], self.sizes)
-        super().__init__(priors, intercepts, np.concatenate([options.owners, columns, columns, options.owners]), *sizes)
+        owners = np.concatenate([options.owners, columns, columns, options.owners])
+        super().__init__(priors, intercepts, owners, context, width)
         self.options, self.influence = options, table(0 * is_earlier)
         self.unseen = nn.Buffer(torch.zeros(options.count))  # rules out the options that no real row takes
 
@@ -64,12 +63,10 @@ class Clinician(Head):
     def __init__(self, schema: Schema, layout: Layout, config: Config) -> None:
         task, span = schema.task, schema.vocabulary.spans["action"]
         parts, families = np.repeat(np.arange(len(task.actions)), task.action_shape), schema.gates[span]
-        prior = np.column_stack([layout.prior(families[parts], OWN, OTHERS), layout.prior(families, OWN, (0.3, 0, 0))])
+        factors = np.dstack([layout.priors(families[parts], OTHERS), layout.priors(families, (0.3, 0, 0))]).sum(0)
         self.sizes = [len(parts), len(task.actions), task.action_count]
-        owners = np.zeros(sum(self.sizes), dtype=int)
-        super().__init__(
-            [config.choice_prior * prior], owners + INTERCEPT_PRIOR, owners, config.width + 1, config.width // 2
-        )
+        owners, width = np.zeros(sum(self.sizes), dtype=int), config.width
+        super().__init__([config.choice_prior * factors], owners + INTERCEPT_PRIOR, owners, width + 1, width // 2)
         tokens = schema.vocabulary.firsts[span.start] + np.arange(len(parts))
         self.is_given, self.spread = Indicators(parts, tokens, len(task.actions)), Pick(parts, len(task.actions))
         self.has_level = table(schema.vocabulary.action_tokens.T[parts] == tokens[:, None])  # (levels, actions)
@@ -92,7 +89,7 @@ class Ending(Head):
     """A discrete-time hazard: the log-odds of ending on a row, added to those of all stays that reach that row."""
 
     def __init__(self, layout: Layout, config: Config) -> None:
-        prior = config.choice_prior * layout.prior(np.array([CLOCK]), OWN, (1.0, 0.1, 0.0))
+        prior = config.choice_prior * layout.priors(np.array([CLOCK]), (1.0, 0.1, 0.0)).sum(0)
         super().__init__([prior], np.full(1, INTERCEPT_PRIOR), np.zeros(1, int), config.width, config.width // 4)
 
     def loss(self, outputs: Tensor, *targets: Tensor) -> Tensor:

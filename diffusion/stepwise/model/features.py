@@ -92,14 +92,5 @@ class RunningFeatures(nn.Module):
         shares, means = ((sums + 0.25) / (counts + 0.5)).split([self.share_count, self.sizes[0] - self.share_count], -1)
         odds, logs = 0.4 * (shares / (1 - shares)).log(), 0.5 * (waits_and_readings + 1).log()
         is_unread = (1 - waits_and_readings[..., self.sizes[4] - self.sizes[3] :]).relu()
-        return [
-            row,
-            recent,
-            odds,
-            means,
-            (2 * last_move).tanh(),
-            last_move * last_move.abs() / 4,
-            logs,
-            lagged,
-            is_unread,
-        ]
+        direction, size = (2 * last_move).tanh(), last_move * last_move.abs() / 4
+        return [row, recent, odds, means, direction, size, logs, lagged, is_unread]

@@ -14,7 +14,7 @@ STANDING, AVERAGE, HABIT = range(3)  # a value now; a value over the stay; how i
 CLOCK = -1  # stands for a column, for features that are about none
 
 # Factors on a slope's prior, for each of those kinds.
-OWN, OTHERS, WHOLE_STAY, NONE = (1.0, 0.5, 0.3), (1.0, 0.0, 0.0), (1.0, 0.3, 0.03), (0.0, 0.0, 0.0)
+OWN, OTHERS, WHOLE_STAY = (1.0, 0.5, 0.3), (1.0, 0.0, 0.0), (1.0, 0.3, 0.03)
 _CROWD = 128  # standing features, beyond which their priors narrow
 
 
@@ -33,11 +33,12 @@ class Layout:
     def __add__(self, other: Layout) -> Layout:
         return Layout(np.append(self.families, other.families), np.append(self.kinds, other.kinds))
 
-    def prior(self, families: np.ndarray, own: tuple[float, ...], others: tuple[float, ...]) -> np.ndarray:
-        """A factor on the prior of each slope, for outputs of the given families. (features, outputs)"""
-        own_factors, factors = (np.array(by_kind, dtype=np.float32)[self.kinds, None] for by_kind in (own, others))
+    def priors(self, families: np.ndarray, others: tuple[float, ...]) -> np.ndarray:
+        """Factors on the priors of slopes on the other families, and on an output's own. (2, features, outputs)"""
+        own_factors, factors = (np.array(by_kind, dtype=np.float32)[self.kinds, None] for by_kind in (OWN, others))
         crowding = max(1.0, np.count_nonzero(self.kinds == STANDING) / _CROWD) ** -0.5
-        return np.where(self.families[:, None] == families, own_factors, crowding * factors)
+        is_own = self.families[:, None] == families
+        return np.stack([crowding * factors * ~is_own, own_factors * is_own])
 
 
 class Values(nn.Module):

@@ -84,8 +84,9 @@ class Marginals(Head):
 
     _PARAMETERS = 12
 
-    def __init__(self, shared: np.ndarray, own: np.ndarray, leaders: int, context: int, config: Config) -> None:
-        """`shared` and `own` are factors on the priors: (features, numbers). `leaders` counts the pull's features."""
+    def __init__(self, factors: np.ndarray, leaders: int, context: int, config: Config) -> None:
+        """`factors` are from `Layout.priors`: (2, features, numbers). `leaders` counts the pull's features."""
+        shared, own = factors
         self.count = count = shared.shape[1]
         locations = config.location_prior * np.column_stack([shared, own, shared * own.any(axis=0)])
         by_feature = np.column_stack([locations, config.scale_prior * (shared + 3 * own)])
@@ -101,9 +102,8 @@ class Marginals(Head):
         location = shared + (1 + g) * own + persistence * anchor
         location = location + is_first * (opening - location) + (1 + h) * pull
         log_scale = (log_scale + volatility + is_first * opening_scale).clamp(-5, 1.5)
-        return Marginal(
-            location, log_scale, skew.tanh(), (1.3 * tails.tanh()).exp(), bins.reshape(-1, self.count, BINS)
-        )
+        tails = (1.3 * tails.tanh()).exp()
+        return Marginal(location, log_scale, skew.tanh(), tails, bins.reshape(-1, self.count, BINS))
 
     def loss(self, outputs: Tensor, *targets: Tensor) -> Tensor:
         anchor, is_first, low, high, within, drawn = targets

@@ -43,18 +43,15 @@ class Network(nn.Module):
         super().__init__()
         self.spans, self.read_span = spans, read_span = schema.vocabulary.spans, schema.vocabulary.history
         self.history = History(schema, config)
-        layout, admission, one = (
-            self.history.layout,
-            self.history.admission_layout,
-            Layout.of(schema, [CLOCK], STANDING),
-        )
+        layout, admission = self.history.layout, self.history.admission_layout
+        one = Layout.of(schema, [CLOCK], STANDING)
         self.end_log_odds, self.is_on = table(schema.end_log_odds), table(schema.is_on, torch.bool)
         self.unread = slice(len(layout) - len(schema.ordered), len(layout))
         self.ending = Ending(layout, config)
         self.clinician = Clinician(schema, layout + one, config) if schema.task.actions else None
         self.acted = _Treatments(schema, spans["action"])
         self.treated = _Treatments(schema, slice(spans["action"].start, spans["treatment"].stop))
-        plans = {
+        plans = {  # each block's group of columns, its regressions' features, and the width of its network's context
             "static": ("static", one, 1),
             "first": ("observed", admission, len(admission)),
             "treatment": ("treatment", layout + self.acted.layout, config.width + len(self.acted.layout)),
@@ -124,9 +121,8 @@ class Network(nn.Module):
             if name in self.blocks:
                 tokens = join(tokens, self._draw(name, context, noise, previous, tokens))
                 noise = noise[:, len(self.blocks[name].noise_kinds) :]
-        return (
-            self.returns(memory[:, : self.memory_sizes[0]], tokens, previous, noise[:, :-1]) if self.returns else tokens
-        )
+        earlier = memory[:, : self.memory_sizes[0]]
+        return self.returns(earlier, tokens, previous, noise[:, :-1]) if self.returns else tokens
 
     def dose(self, doses: Tensor, context: Tensor, previous: Tensor, tokens: Tensor, noise: Tensor) -> Tensor:
         """Amounts within the chosen bins. One that its flag calls unrecorded is the previous one, or the default."""

@@ -30,9 +30,7 @@ class Settled(NamedTuple):
 class Numbers(nn.Module):
     """The leading numbers come first. Those that mostly follow from them have marginals that see how they came out."""
 
-    def __init__(
-        self, schema: Schema, places: list[int], shared: np.ndarray, own: np.ndarray, context: int, config: Config
-    ) -> None:
+    def __init__(self, schema: Schema, places: list[int], factors: np.ndarray, context: int, config: Config) -> None:
         super().__init__()
         count, follows = len(places), schema.is_follower[places]
         self.quantiles, self.scores = Quantiles(schema, places), table(schema.scores)
@@ -40,7 +38,7 @@ class Numbers(nn.Module):
         self.picks, self.order = [Pick(stage, count) for stage in stages], Pick(np.concatenate(stages).argsort(), count)
         context, leaders = context + 2 * count, 2 * len(stages[0])
         self.stages = [
-            Marginals(shared[:, stage], own[:, stage], pulls, context + pulls, config)
+            Marginals(factors[..., stage], pulls, context + pulls, config)
             for stage, pulls in zip(stages, (0, leaders), strict=False)
         ]
         self.registered = nn.ModuleList([*self.picks, *self.stages])

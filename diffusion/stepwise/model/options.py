@@ -33,10 +33,8 @@ class Options(nn.Module):
         members, lasts = owners[:, None] == np.arange(count), starts + self.sizes - 1
 
         self.members, self.spread = table(members), Pick(owners, count)
-        self.fixed_tokens, self.keeps = (
-            table(members * results.clip(min=0)[:, None]),
-            table(members.T * (results == _KEEP)),
-        )
+        self.fixed_tokens = table(members * results.clip(min=0)[:, None])
+        self.keeps = table(members * (results == _KEEP)[:, None])
         self.one_hot, self.is_current = Indicators(owners, range(self.count), count), Indicators(owners, results, count)
         self.classes, self.is_on = table(schema.classes, torch.int64), table(schema.is_on, torch.bool)
         self.firsts, self.lasts = table(starts, torch.int64), table(lasts, torch.int64)
@@ -57,4 +55,4 @@ class Options(nn.Module):
 
     def settled(self, chosen: Tensor, previous: Tensor) -> Tensor:
         """The tokens that the chosen options give, as floats, and 0 where a number is still to be drawn."""
-        return torch.addmm((chosen @ self.keeps.T) * previous.float(), chosen, self.fixed_tokens)
+        return torch.addmm((chosen @ self.keeps) * previous.float(), chosen, self.fixed_tokens)

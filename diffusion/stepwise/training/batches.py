@@ -26,10 +26,6 @@ class Stays:
         groups = np.split(ordered, np.flatnonzero(np.diff((filled - 1) * count // filled[-1])) + 1)
         return [groups[place] for place in rng.permutation(len(groups))]
 
-    def endless(self, stays: np.ndarray, rows: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        while True:
-            yield from self.groups(stays, rows, rng)
-
     def once(self, stays: np.ndarray | None = None) -> Iterator[Batch]:
         """One pass over the given stays, or over all."""
         stays = np.arange(len(self.lengths)) if stays is None else stays

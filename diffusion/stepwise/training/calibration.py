@@ -4,7 +4,6 @@ Training fits one step, given a real history. Small errors then add up over a st
 Each round here plays out stays in the simulator, and moves each parameter by the one frequency that rises with it.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -69,11 +68,9 @@ class Frequencies:
             return network.returns.reach
         if kind == "ranks" and (numbers := network.blocks[name].numbers):
             return numbers.quantiles.bends
-        return (
-            network.end_log_odds
-            if name == "end"
-            else network.blocks[name].choices.intercept[: network.blocks[name].options.count]
-        )
+        if name == "end":
+            return network.end_log_odds
+        return network.blocks[name].choices.intercept[: network.blocks[name].options.count]
 
     def _play(self, keys: np.ndarray) -> Stays:
         simulator, schema = torch_simulator(self._network, self._schema).with_raw_doses(), self._schema
@@ -82,11 +79,11 @@ class Frequencies:
         return Stays(schema, schema.vocabulary.encode(cohort.values), cohort.lengths, self._device)
 
     def _shares(self, stays: Stays) -> dict[_Key, Tensor]:
-        sums: dict[_Key, Tensor | int] = defaultdict(int)
+        sums: dict[_Key, Tensor] = {}
         for batch in stays.once():
             for key, counts in self._counts(batch).items():
-                sums[key] = torch.stack(torch.broadcast_tensors(*counts)) + sums[key]
-        shares = {key: own[0] / own[1].clamp(min=1) for key, own in sums.items() if isinstance(own, Tensor)}
+                sums[key] = torch.stack(torch.broadcast_tensors(*counts)) + sums.get(key, 0)
+        shares = {key: own[0] / own[1].clamp(min=1) for key, own in sums.items()}
         # In each span of lengths, the odds that a stay which has reached it ends in it.
         ends = np.bincount(self._spans[stays.lengths.clip(max=len(self._spans)) - 1], minlength=self._spans[-1] + 1)
         odds = (ends / ends.sum() + _RARE) / (1 - ends.cumsum() / ends.sum() + _RARE)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from diffusion.stepwise.model.network import Network
 from diffusion.stepwise.training.batches import Stays
 from diffusion.stepwise.training.checkpoint import Checkpoint
 from diffusion.stepwise.training.optimizer import Optimizer
-from diffusion.stepwise.training.validation import judge
+from diffusion.stepwise.training.validation import judge, set_trust
 from diffusion.stepwise.training.workers import Workers
 from healthgym_env.errors import notify
 
@@ -25,14 +24,9 @@ _FIRST_CHECK, _CHECK_GROWTH = 30, 1.4
 _PATIENCE = 2.0  # the steady rate ends once the updates are this many times those of the lowest held-out loss
 _AVERAGED = 30  # weights are averaged over about the last 1/30 of the updates
 _TREATMENTS = ("action", "treatment", "dose", "end")
+# "spent" and "spent_steady" are shares of the budget, "loss" is the best held-out one, and the rest count updates.
 _NO_PROGRESS = {"updates": 0, "spent": 0, "next_check": _FIRST_CHECK, "best_at": 0, "loss": np.inf}
-_NO_PROGRESS |= {"cools_at": np.inf, "cools_from": 0, "ends_at": np.inf}
-
-
-class Result(NamedTuple):
-    loss: float  # a row, on the held-out people, before they joined the training
-    trusts: Tensor
-    stopped: str  # why, in words
+_NO_PROGRESS |= {"cools_at": np.inf, "spent_steady": 0, "ends_at": np.inf}
 
 
 class Trainer:
@@ -53,8 +47,8 @@ class Trainer:
         for spent in budget.steps(self.usual // 2, self.workers.agree, self.usual // 2):
             self._update(next(groups), budget.reached, (1 - spent) / self.config.cooling, without=_TREATMENTS)
 
-    def train(self, held_out: np.ndarray, budget: Budget, checkpoint: Checkpoint | None) -> Result:
-        """`held_out` is (stays,) bool."""
+    def train(self, held_out: np.ndarray, budget: Budget, checkpoint: Checkpoint | None) -> dict[str, float | str]:
+        """`held_out` is (stays,) bool. Gives, for the card, their loss a row before they joined, and why it stopped."""
         progress, cooling = self.progress, self.config.cooling
         if checkpoint and checkpoint.restore(state := self._state()):
             progress.update(zip(progress, state["progress"].tolist(), strict=True))
@@ -68,7 +62,7 @@ class Trainer:
                 if spent >= 1 - cooling or update >= _PATIENCE * max(progress["best_at"], _FIRST_CHECK):
                     self.optimizer.weights.copy_(self.average.copy_(self.best))
                     length = progress["best_at"] * cooling / (1 - cooling) * bool(self.trusts.any())
-                    progress.update(cools_at=update, cools_from=spent, ends_at=update + length)
+                    progress.update(cools_at=update, spent_steady=spent, ends_at=update + length)
                     groups = None
             if update >= progress["ends_at"]:
                 break
@@ -84,7 +78,8 @@ class Trainer:
         if budget.reached < progress["cools_at"]:
             self._check(held_out, budget.reached)
         self.optimizer.weights.copy_(self.average)
-        return Result(progress["loss"], self.trusts, self._reason(budget))
+        set_trust(self.network.requires_grad_(False), self.trusts)
+        return {"held_out_loss": round(progress["loss"], 4), "stopped": self._reason(budget)}
 
     def _update(self, group: np.ndarray, update: int, rate: float, without: tuple[str, ...] = ()) -> None:
         # Noise depends on the update alone, so a resumed fit is the one that was never stopped.
@@ -110,7 +105,8 @@ class Trainer:
 
     def _groups(self, stays: np.ndarray, update: int) -> Iterator[np.ndarray]:
         """This worker's batches, from the given update on."""
-        groups, workers = self.stays.endless(stays, self.rows, np.random.default_rng(self.seed)), self.workers
+        rng, workers = np.random.default_rng(self.seed), self.workers
+        groups = (group for _ in itertools.count() for group in self.stays.groups(stays, self.rows, rng))
         return itertools.islice(groups, update * workers.count + workers.rank, None, workers.count)
 
     def _state(self) -> dict[str, Tensor]:
@@ -124,6 +120,6 @@ class Trainer:
     def _reason(self, budget: Budget) -> str:
         if not self.trusts.any():
             return "held-out people confirmed nothing beyond the regressions"
-        if self.progress["cools_from"] < 1 - self.config.cooling:
+        if self.progress["spent_steady"] < 1 - self.config.cooling:
             return "held-out people gained no more"
         return "it made the usual passes" if budget.updates is budget.minutes is None else "the budget was used up"

@@ -23,11 +23,10 @@ def judge(network: Network, stays: Stays, held_out: np.ndarray, doubt: float) ->
     for batch in stays.once(held_out):
         for name, (part, inputs, outputs, targets, _) in network.eval().examples(batch, generator):
             alone = part.regression(inputs)
-            by_row = torch.stack([part.loss(alone + trust * (outputs - alone), *targets) for trust in _TRUSTS]).clamp(
-                max=_WORST
-            )
+            by_row = torch.stack([part.loss(alone + trust * (outputs - alone), *targets) for trust in _TRUSTS])
             by_stay = by_row.new_zeros(len(_TRUSTS), batch.stays, by_row.shape[2])
-            losses[part].append(by_stay.index_add_(1, batch.places[batch.rows(name)] % batch.stays, by_row))
+            owners = batch.places[batch.rows(name)] % batch.stays
+            losses[part].append(by_stay.index_add_(1, owners, by_row.clamp(max=_WORST)))
     by_stay = torch.cat([torch.cat(own, 1) for own in losses.values()], 2)
     gains = by_stay[0] - by_stay - 1e-4  # a column with nothing left to learn needs no network
     best = (gains.mean(1) - doubt * gains.std(1) / len(held_out) ** 0.5).argmax(0)
