@@ -64,17 +64,19 @@ class Budget:
         """Yield the share of the budget that is spent, in [0, 1), once for each update.
 
         `agree` turns each process's reading of the clock into one that all of them share. A time budget also ends
-        after `enough` updates.
+        after `enough` updates. Where that is 0, no budget makes any.
         """
         updates = default_updates if self.updates is None else self.updates
         seconds = self.seconds_left / (1 - self._spent_before)
         with self.bar() as bar:
             while True:
-                if self.minutes is None:
+                if not enough:
+                    spent = 1.0
+                elif self.minutes is None:
                     spent = self.reached / updates if updates else 1.0
                 else:
                     by_clock = agree(1 - self.seconds_left / seconds if seconds > 0 else 1.0)
-                    spent = max(by_clock, self.reached / enough if enough else 1.0)
+                    spent = max(by_clock, self.reached / enough)
                 bar.update(min(spent, 1) - bar.n)
                 if spent >= 1:
                     return

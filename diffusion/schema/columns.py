@@ -56,6 +56,8 @@ def token_columns(cohort: Cohort, variable: Variable, initial: float) -> list[To
         doses = [_numbers(cohort, variable, "dose", gate, initial)] if variable.is_numeric else []
         return [_levels(variable, "action", gate=None, is_flag=False), *doses]
     group = "treatment" if variable.role == "co-treatment" else variable.role
+    if all(other.role == "outcome" for other in cohort.task.columns):  # there is no history for them to follow from
+        group = "static"
     if variable.is_numeric:
         return [_numbers(cohort, variable, group, gate, initial)]
     return [_levels(variable, group, gate, is_flag=variable.name in cohort.task.flag_of.values())]

@@ -68,7 +68,7 @@ def fit(
         if pretrain is not None:
             earlier = Stays(schema, schema.encode(pretrain), pretrain.lengths, workers.device)
             Trainer(network, earlier, config, workers, seed).pretrain(budget.part(_PRETRAINING))
-        fingerprint = _fingerprint(cohort, stays, budget, seed, config)
+        fingerprint = _fingerprint(cohort, pretrain, budget, seed, config)
         resumable = None if checkpoint is None else Checkpoint(Path(checkpoint), fingerprint)
         card = Trainer(network, stays, config, workers, seed).train(held_out, budget, resumable)
 
@@ -89,7 +89,9 @@ def _held_out(cohort: Cohort, config: Config, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(people)[cohort.people] < max(2, round(share * people))
 
 
-def _fingerprint(cohort: Cohort, stays: Stays, budget: Budget, seed: int, config: Config) -> str:
+def _fingerprint(cohort: Cohort, pretrain: Cohort | None, budget: Budget, seed: int, config: Config) -> str:
     digest = hashlib.sha256(repr((format_task(cohort.task), budget.minutes, budget.updates, seed, config)).encode())
-    digest.update(stays.rows.data)
+    for own in [cohort] if pretrain is None else [cohort, pretrain]:
+        for array in (own.values, own.lengths, own.people):
+            digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -11,8 +11,10 @@ import numpy as np
 from healthgym_env.models.network_noise import NetworkNoise
 from healthgym_env.models.runtime import Graph
 from healthgym_env.models.vocabulary import Vocabulary
+from healthgym_env.simulation.noise import choose, uniform
 from healthgym_env.simulation.order import Order
 from healthgym_env.simulation.patients import Patients
+from healthgym_env.simulation.recording import ACTION_STREAM
 from healthgym_env.simulation.totals import Totals
 from healthgym_env.tasks import Task
 
@@ -141,9 +143,18 @@ class StepwiseSimulator:
         noise = self.noises["outcome"](patients.keys[ending], np.zeros_like(ending))
         for place, option in self.outcome_options:
             noise[:, option] += patients.hidden["log_odds"][ending, place]
-        (tokens,) = self.graphs["outcome"](context=patients.hidden["context"][ending], noise=noise)
+        previous, context = patients.hidden["tokens"][ending], patients.hidden["context"][ending]
+        is_flat = len(self.end_log_odds) == 1 and len(self.task.lagged)
+        treated = self._foresee_treatments(patients.take(ending)) if is_flat else previous
+        (tokens,) = self.graphs["outcome"](context=context, previous=previous, tokens=treated, noise=noise)
         places = self.vocabulary.places[self.vocabulary.spans["outcome"]]
         patients.charts[np.ix_(ending, places)] = self.vocabulary.values[tokens]
+
+    def _foresee_treatments(self, patients: Patients) -> np.ndarray:
+        """The next chart's tokens under the clinician. The noise is `record`'s, so that writes these treatments."""
+        actions = choose(patients.clinician_probs, uniform(patients.keys, patients.steps, 1, ACTION_STREAM)[:, 0])
+        noise = self.noises["step"](patients.keys, patients.steps + 1)
+        return self._draw(patients.hidden, self.vocabulary.action_tokens.take(actions, axis=0), noise)
 
     def _draw_doses(self, patients: Patients, following: Patients) -> None:
         vocabulary, span = self.vocabulary, self.vocabulary.spans["dose"]

@@ -10,6 +10,7 @@ import diffusion
 from diffusion import budget
 from diffusion.stepwise.training import checkpoint
 from diffusion.stepwise.training.optimizer import Optimizer
+from healthgym_env import Notice
 from healthgym_env.cli import main
 from healthgym_env.models.stepwise import StepwiseModel
 
@@ -35,6 +36,19 @@ def test_training_stops_once_held_out_people_gain_no_more(cohort, small):
     model = diffusion.fit(cohort.take(np.arange(60)), updates=5000, calibration_rounds=0, **small)
     assert model.card["updates"] < 2500
     assert model.card["stopped"].startswith("held-out people")
+
+
+def test_no_epochs_mean_no_network_whatever_the_budget(cohort, small):
+    model = diffusion.fit(cohort.take(np.arange(60)), updates=20, epochs=0, doubt=0, calibration_rounds=0, **small)
+    assert model.card["updates"] == 0
+
+
+def test_a_checkpoint_is_not_taken_up_after_other_pretraining(cohort, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_SECONDS", -1)
+    settings = {"updates": 2, "checkpoint": tmp_path / "fit.checkpoint", **small}
+    diffusion.fit(cohort.take(np.arange(40)), **settings)
+    with pytest.warns(Notice, match="starts afresh"):
+        diffusion.fit(cohort.take(np.arange(40)), pretrain=cohort.take(np.arange(40, 80)), **settings)
 
 
 def test_a_timer_stops_before_a_turn_that_would_not_fit(monkeypatch):

@@ -9,7 +9,7 @@ from diffusion.stepwise.model.layers import Pick, join, table
 from diffusion.stepwise.model.layout import AVERAGE, HABIT, Layout, Values
 
 _RECENT = 0.3  # the newest reading's weight in a recent average
-_SMALL_MOVE = 0.1
+_SMALL_MOVE = 0.1  # in scores; far smaller moves all count alike
 
 
 class RunningFeatures(nn.Module):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from diffusion.stepwise.model.layers import Hidden, Pick, join, low_precision, table
 
 INTERCEPT_PRIOR = 5.0
-_LARGEST_TILE, _TILE_OUTPUTS = 200_000, 48
+_LARGEST_TILE, _TILE_OUTPUTS = 200_000, 48  # a head with more slopes is cut into tiles of so many outputs
 _LOOK_UP_COST = 200  # of picking out a feature, in products
 
 

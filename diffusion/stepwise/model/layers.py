@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-_LARGEST_PRODUCT = 20_000
+_LARGEST_PRODUCT = 20_000  # cells of a matrix by which `Pick` multiplies, instead of indexing
 
 
 def table(values: ArrayLike, dtype: torch.dtype = torch.float32) -> Tensor:

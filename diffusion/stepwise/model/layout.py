@@ -42,10 +42,9 @@ class Layout:
 
 
 class Values(nn.Module):
-    """Some columns' values: an indicator for each class, then a score where there is an order."""
+    """The `places` of the token columns in `span`: an indicator for each class, then a score where there is order."""
 
     def __init__(self, schema: Schema, places: list[int], span: slice) -> None:
-        """It will be given the token columns in `span`."""
         super().__init__()
         counts, width = {place: schema.columns[place].class_count for place in places}, span.stop - span.start
         pairs = [(place, kind) for place, count in counts.items() for kind in range(count <= 2, count)]

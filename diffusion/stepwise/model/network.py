@@ -51,13 +51,16 @@ class Network(nn.Module):
         self.clinician = Clinician(schema, layout + one, config) if schema.task.actions else None
         self.acted = _Treatments(schema, spans["action"])
         self.treated = _Treatments(schema, slice(spans["action"].start, spans["treatment"].stop))
+        # With one row a patient, the last row's treatments are the only ones that an outcome can follow from.
+        self.is_flat = len(schema.end_log_odds) == 1
+        before_outcome = layout + self.treated.layout if self.is_flat else layout
         plans = {  # each block's group of columns, its regressions' features, and the width of its network's context
             "static": ("static", one, 1),
             "first": ("observed", admission, len(admission)),
             "treatment": ("treatment", layout + self.acted.layout, config.width + len(self.acted.layout)),
             "observed": ("observed", layout + self.treated.layout, config.width + len(self.treated.layout)),
             "dose": ("dose", layout + self.treated.layout, config.width + len(self.treated.layout)),
-            "outcome": ("outcome", layout, len(layout)),
+            "outcome": ("outcome", before_outcome, len(before_outcome)),
         }
         self.blocks = {name: Block(schema, *plan, config) for name, plan in plans.items() if schema.places(plan[0])}
         self.registered_blocks = nn.ModuleDict(self.blocks)
@@ -130,8 +133,8 @@ class Network(nn.Module):
         is_unrecorded = self.dose_is_gated & ~self.is_on[self.dose_gates(tokens)]
         return torch.where(is_unrecorded, torch.where(self.dose_carries, doses, self.blocks["dose"].initial), drawn)
 
-    def outcome(self, context: Tensor, noise: Tensor) -> Tensor:
-        return self._draw("outcome", context, noise)
+    def outcome(self, context: Tensor, previous: Tensor, tokens: Tensor, noise: Tensor) -> Tensor:
+        return self._draw("outcome", context, noise, previous, tokens)
 
     def _draw(self, name: str, context: Tensor, noise: Tensor, *charts: Tensor) -> Tensor:
         features, summary = context[:, : self.unread.stop], context[:, self.unread.stop :]
@@ -142,6 +145,7 @@ class Network(nn.Module):
         block, nothing = self.blocks[name], 0 * features[:, :1]
         if name in _ONCE:
             seen = {"static": nothing, "first": features[:, : len(self.history.admission_layout)]}.get(name, features)
+            seen = join(seen, *self.treated(*charts)) if name == "outcome" and self.is_flat else seen
             return Given(seen, [seen], nothing.long() + block.initial)
         treated = (self.acted if name == "treatment" else self.treated)(*charts)
         is_unread = None if name == "dose" else features[:, self.unread]

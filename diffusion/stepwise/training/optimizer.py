@@ -8,7 +8,7 @@ from diffusion.stepwise.model.heads import Tile
 from diffusion.stepwise.model.layers import Hidden, low_precision
 
 _MOMENTUM, _SQUARES = 0.95, 0.999
-_LIGHT_DECAY, _SKIP_SPEED = 0.05, 2
+_LIGHT_DECAY, _SLOPE_SPEED = 0.05, 2
 _TYPICAL_ROWS, _MOST_SCARCITY = 130_000, 8
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
@@ -40,7 +40,7 @@ class Optimizer:
         hidden = [module for module in network.modules() if isinstance(module, Hidden | nn.LSTM)]
         weights = [weight for module in hidden for weight in module.parameters()]
         self._matrices = {weight for weight in weights if weight.ndim == 2 and min(weight.shape) >= 16}
-        skips = {module.learned for module in network.modules() if isinstance(module, Tile)}
+        slopes = {module.learned for module in network.modules() if isinstance(module, Tile)}
 
         # The fewer the rows, the sooner they are learned by heart, so the weights move slower and are held back harder.
         scarcity = min((_TYPICAL_ROWS / rows) ** 0.5, _MOST_SCARCITY)
@@ -48,7 +48,7 @@ class Optimizer:
         speeds, decays = [], []
         for weight in self._parameters:
             decay = 1 if weight in self._matrices else _LIGHT_DECAY * scarcity * (weight.ndim == 2)
-            speeds.append(torch.full_like(weight, _SKIP_SPEED / max(scarcity, 1) if weight in skips else 1))
+            speeds.append(torch.full_like(weight, _SLOPE_SPEED / max(scarcity, 1) if weight in slopes else 1))
             decays.append(torch.full_like(weight, config.weight_decay * scarcity * decay))
         self._speeds, self._decays = (nn.utils.parameters_to_vector(parts) for parts in (speeds, decays))
 
