@@ -3,7 +3,7 @@
     python benchmarks/cohorts.py OPEN_DATA --scorer SCRIPT
 
 SCRIPT is the benchmark's scorer of tables. It judges 10,000 patients of a model of the whole table. A second model
-learns from 70% of the people. Its sample is checked for copies, and predicts the other 30% beside one of `trees`.
+learns from half the people. Its sample is checked for copies, and predicts the other half beside one of `trees`.
 """
 
 import argparse
@@ -55,7 +55,7 @@ def measure(name: str, args: argparse.Namespace) -> dict[str, object]:
     scores = load_scorer(args.scorer).score(table, as_saved(model.sample(10_000)), "id", COHORTS[name])
     found |= {key: scores[key] for key in ("association_kept", "inside_interval", "spread_kept", "missing_columns")}
 
-    train, held_out = cohort.split(0.3)
+    train, held_out = cohort.split(0.5)
     samples = {
         kind: diffusion.fit(train, generator=kind, progress=False).sample(5000) for kind in ("stepwise", "trees")
     }
