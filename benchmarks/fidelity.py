@@ -39,7 +39,9 @@ def scores(split: int, args: argparse.Namespace) -> dict[str, float]:
         for part, path in zip(parts, (train, holdout), strict=True):
             part.save(path)
         began = cpu_seconds()
-        run("-m", "healthgym_env", "train", train, "--task", TASK, "--out", model)
+        run(
+            "-m", "healthgym_env", "train", train, "--task", TASK, "--out", model, *(f"--set={own}" for own in args.set)
+        )
         facts = {"cpu_seconds": cpu_seconds() - began, "updates": healthgym_env.load_model(model).card["updates"]}
         run("-m", "healthgym_env", "sample", model, "--patients", len(parts[0]), "--out", synthetic)
         facts["sequence_auc"] = detection_auc(parts[1], healthgym_env.read_cohort(synthetic, TASK))
@@ -52,6 +54,7 @@ if __name__ == "__main__":
     parser.add_argument("open_data", type=Path, metavar="OPEN_DATA")
     parser.add_argument("--scorer", type=Path, required=True, metavar="SCRIPT")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE")
     parser.add_argument("--splits", type=int, nargs="+", default=[1, 2])
     arguments = parser.parse_args()
     table = pd.DataFrame({split: scores(split, arguments) for split in arguments.splits})

@@ -71,13 +71,13 @@ def _levels(variable: Variable, group: str, gate: str | None, is_flag: bool) -> 
 
 def _numbers(cohort: Cohort, variable: Variable, group: str, gate: str | None, initial: float) -> TokenColumn:
     """The quantiles are those of the values that must be drawn, since they do not repeat the row before."""
-    values = cohort.column(variable.name)
+    values, (low, high) = cohort.column(variable.name), variable.bounds
+    is_outside = ((values < low) | (values > high))[cohort.measured(variable.name)]
+    if (outside := is_outside.sum() / max(len(is_outside), 1)) > 0.05:
+        notify(f"{outside:.0%} of {variable.name!r} lies outside its range {variable.bounds}; no sample will.")
     is_new = cohort.steps == 0 if group in PER_STAY else values != previous_rows(values, cohort.starts, initial)
     is_new &= gate is None or cohort.measured(variable.name)
     values, people = values[is_new], cohort.people[cohort.stays[is_new]]
-    low, high = variable.bounds
-    if len(values) and (outside := np.mean((values < low) | (values > high))) > 0.05:
-        notify(f"{outside:.0%} of {variable.name!r} lies outside its range {variable.bounds}; no sample will.")
     blurred, classes = (dose_classes if group == "dose" else rounding_classes)(variable, values, people)
     if_empty = variable.levels if group == "dose" else np.full(classes.max(initial=0) + 1, initial)
 

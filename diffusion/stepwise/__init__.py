@@ -72,7 +72,7 @@ def fit(
         resumable = None if checkpoint is None else Checkpoint(Path(checkpoint), fingerprint)
         card = Trainer(network, stays, config, workers, seed).train(held_out, budget, resumable)
 
-    budget.extend(finishing - _EXPORT_SECONDS)
+    budget.extend(max(finishing - _EXPORT_SECONDS, finishing / 2))
     fit_regressions(network, stays, everyone, steps, budget.timer(_REFITTING), is_start=False)
     rows = config.calibration_rows if budget.updates is None else _ROWS_PER_UPDATE * budget.updates
     patients = int(min(min(rows, config.calibration_rows) / cohort.lengths.mean(), _USUAL_PATIENTS + 2 * len(cohort)))

@@ -63,9 +63,8 @@ class StepwiseSimulator:
     def advance(self, patients: Patients, actions: np.ndarray, charts: np.ndarray | None = None) -> Patients:
         if len(self._placeholders) and charts is None:
             patients = replace(patients, charts=patients.charts.copy())
-            patients.charts[np.ix_(patients.steps == 0, self._placeholders)] = self.vocabulary.blank_chart[
-                self._placeholders
-            ]
+            first_cells = np.ix_(patients.steps == 0, self._placeholders)
+            patients.charts[first_cells] = self.vocabulary.blank_chart[self._placeholders]
         following = self._next(patients, self.vocabulary.action_tokens.take(actions, axis=0), charts)
         if charts is None:
             if self.raw_doses and "dose" in self.graphs:

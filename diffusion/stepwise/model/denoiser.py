@@ -72,7 +72,7 @@ class Denoiser(Part):
         reliability = (squares.diagonal() / (counts.diagonal() + 1e-6)).clamp(_LEAST_RELIABILITY, 1)
         correlations = x.T @ x / (squares * squares.T * reliability * reliability[:, None] + 1e-12).sqrt()
         # Pairs are seen on different rows, so their correlations need not fit each other.
-        variances, axes = torch.linalg.eigh((correlations * counts / (counts + 2)).clamp(-1, 1).fill_diagonal_(1))
+        variances, axes = torch.linalg.eigh((correlations * counts / (counts + 0.5)).clamp(-1, 1).fill_diagonal_(1))
         root = axes * variances.clamp(min=_LEAST_VARIANCE).sqrt() @ axes.T
         self.mixing.copy_(root / root.norm(dim=0))
 
