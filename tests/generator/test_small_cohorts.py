@@ -5,9 +5,11 @@ import onnx
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import ks_2samp
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import diffusion
+from diffusion.stepwise.training import regression
 from healthgym_env import draft_task, read_cohort
 
 QUICK = {"width": 32, "memory": 8, "denoiser_width": 16, "calibration_rounds": 4, "progress": False}
@@ -81,3 +83,12 @@ def test_a_small_panel_keeps_its_dynamics_and_what_ends_a_stay():
         return [*dynamics, *hazard]
 
     np.testing.assert_allclose(slopes(fitted(real, "visit").sample(8000).to_frame()), slopes(real), rtol=0.15)
+
+
+def test_a_regression_on_some_of_the_rows_sees_stays_of_every_length(monkeypatch):
+    monkeypatch.setattr(regression, "_MOST_CELLS", 400_000)
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(2, 60, 1200)
+    frame = pd.DataFrame({"id": np.arange(1200).repeat(lengths), "x": rng.normal(size=lengths.sum()).round(1)})
+    model = fitted(frame.assign(t=frame.groupby("id").cumcount()), "t", epochs=0, calibration_rounds=0)
+    assert ks_2samp(model.sample(2000).lengths, lengths).statistic < 0.15

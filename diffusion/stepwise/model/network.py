@@ -16,7 +16,7 @@ from diffusion.stepwise.model.layers import Pick, join, table
 from diffusion.stepwise.model.layout import CLOCK, STANDING, Layout, Values
 from diffusion.stepwise.model.returns import Returns
 
-_ONCE = ("static", "first", "outcome")  # these read no summary, or it would learn each stay by heart for their sake
+ONCE = ("static", "first", "outcome")  # these read no summary, or it would learn each stay by heart for their sake
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Network(nn.Module):
 
     def freeze(self) -> None:
         """Get ready to draw. The history is summed up only if some part still reads that."""
-        once = {module for name in _ONCE if name in self.blocks for module in self.blocks[name].modules()}
+        once = {module for name in ONCE if name in self.blocks for module in self.blocks[name].modules()}
         self.eval().history.has_network = any(part.has_network for part in self.parts() if part not in once)
         for block in self.blocks.values():
             block.choices.freeze()
@@ -143,7 +143,7 @@ class Network(nn.Module):
     def _given(self, name: str, features: Tensor, summary: Tensor, *charts: Tensor) -> Given:
         """`charts` are the tokens of the previous chart, and of the next as far as it is known."""
         block, nothing = self.blocks[name], 0 * features[:, :1]
-        if name in _ONCE:
+        if name in ONCE:
             seen = {"static": nothing, "first": features[:, : len(self.history.admission_layout)]}.get(name, features)
             seen = join(seen, *self.treated(*charts)) if name == "outcome" and self.is_flat else seen
             return Given(seen, [seen], nothing.long() + block.initial)

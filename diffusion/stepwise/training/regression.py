@@ -9,7 +9,7 @@ from torch import Tensor
 
 from diffusion.stepwise.model.denoiser import Denoiser
 from diffusion.stepwise.model.heads import Example, Head, Part
-from diffusion.stepwise.model.network import Network
+from diffusion.stepwise.model.network import ONCE, Network
 from diffusion.stepwise.training.batches import Stays
 
 _MOST_CELLS = 12_000_000  # of a part's features and outputs. A larger one gets a start, and gradient descent ends it
@@ -78,20 +78,24 @@ def regress(head: Head, example: Example, steps: int, has_time: Callable[[], boo
 def _gather(
     network: Network, stays: Stays, chosen: np.ndarray, parts: list[_Part]
 ) -> Iterator[tuple[_Part, Example, bool]]:
-    """Each part's examples as one, and whether that holds all of them."""
+    """Each part's examples as one, and whether that is all. If not, each batch gives some: their lengths differ."""
     found: dict[Part, list[Example]] = {part: [] for part in parts}
-    cells: dict[Part, int] = dict.fromkeys(parts, 0)
-    for batch in stays.once(chosen) if parts else ():
-        for _, example in network.eval().examples(batch, generator=None):
-            if cells.get(example.part, _MOST_CELLS) < _MOST_CELLS:
-                found[example.part].append(_joined([example]))  # a copy, which frees the rest of the batch
-                cells[example.part] += example.outputs.numel() + example.inputs[0].numel()
+    strides, rows = {}, int(stays.lengths[chosen].sum())
+    for place, batch in enumerate(stays.once(chosen) if parts else ()):
+        for name, example in network.eval().examples(batch, generator=None):
+            cells = (len(chosen) if name in ONCE else rows) * (example.outputs.shape[1] + example.inputs[0].shape[1])
+            stride = strides[example.part] = 1 if cells < _MOST_CELLS else _START * cells // _MOST_CELLS
+            if example.part in found:  # joining makes a copy, which frees the rest of the batch
+                found[example.part].append(_joined([example], slice(place % stride, None, stride)))
     for part in parts:
-        is_whole = cells[part] < _MOST_CELLS
-        yield part, _joined(found.pop(part)[:: 1 if is_whole else _START]), is_whole
+        yield part, _joined(found.pop(part), slice(None)), strides[part] == 1
 
 
-def _joined(examples: list[Example]) -> Example:
+def _joined(examples: list[Example], rows: slice) -> Example:
     parts, inputs, outputs, targets, losses = zip(*examples, strict=True)
-    inputs, targets = (tuple(map(torch.cat, zip(*own, strict=True))) for own in (inputs, targets))
-    return Example(parts[0], inputs, torch.cat(outputs), targets, torch.cat(losses))
+
+    def join(tensors: tuple[Tensor, ...]) -> Tensor:
+        return torch.cat([tensor[rows] for tensor in tensors])
+
+    inputs, targets = (tuple(map(join, zip(*own, strict=True))) for own in (inputs, targets))
+    return Example(parts[0], inputs, join(outputs), targets, join(losses))
