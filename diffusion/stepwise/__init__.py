@@ -29,9 +29,9 @@ from healthgym_env.tasks import format_task
 restore = StepwiseModel
 
 _MOST_VALIDATION_ROWS = 30_000
-_ROWS_PER_UPDATE, _FEWEST_PATIENTS, _USUAL_PATIENTS = 500, 500, 8000  # for calibration
+_ROWS_PER_UPDATE, _USUAL_COLUMNS, _FEWEST_PATIENTS, _USUAL_PATIENTS = 500, 24, 500, 8000  # for calibration
 # Shares of the time that is left, under a time budget.
-_STARTING, _PRETRAINING, _FINISHING, _REFITTING = 0.2, 0.5, 0.2, 0.4
+_STARTING, _PRETRAINING, _FINISHING, _REFITTING = 0.2, 0.5, 0.35, 0.4
 _EXPORT_SECONDS = 3
 
 
@@ -74,8 +74,12 @@ def fit(
 
     budget.extend(max(finishing - _EXPORT_SECONDS, finishing / 2))
     fit_regressions(network, stays, everyone, steps, budget.timer(_REFITTING), is_start=False)
-    rows = config.calibration_rows if budget.updates is None else _ROWS_PER_UPDATE * budget.updates
-    patients = int(min(min(rows, config.calibration_rows) / cohort.lengths.mean(), _USUAL_PATIENTS + 2 * len(cohort)))
+    fewest_rows = (_FEWEST_PATIENTS + 1) * cohort.lengths.mean()  # a wide table gets smaller rounds, down to this
+    rows = min(
+        config.calibration_rows, max(config.calibration_rows * _USUAL_COLUMNS / len(schema.columns), fewest_rows)
+    )
+    rows = rows if budget.updates is None else min(rows, _ROWS_PER_UPDATE * budget.updates)
+    patients = int(min(rows / cohort.lengths.mean(), _USUAL_PATIENTS + 2 * len(cohort)))
     rounds = config.calibration_rounds if patients >= _FEWEST_PATIENTS else 0
     card["calibration_rounds"] = frequencies.calibrate(rounds, patients, seed, budget.timer(1))
     card["dynamics"] = "learned, with declared effects" if cohort.task.effects else "learned: associations, not effects"
