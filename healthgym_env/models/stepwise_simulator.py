@@ -11,10 +11,9 @@ import numpy as np
 from healthgym_env.models.network_noise import NetworkNoise
 from healthgym_env.models.runtime import Graph
 from healthgym_env.models.vocabulary import Vocabulary
-from healthgym_env.simulation.noise import choose, uniform
 from healthgym_env.simulation.order import Order
 from healthgym_env.simulation.patients import Patients
-from healthgym_env.simulation.recording import ACTION_STREAM
+from healthgym_env.simulation.recording import draw_actions
 from healthgym_env.simulation.totals import Totals
 from healthgym_env.tasks import Task
 
@@ -151,7 +150,7 @@ class StepwiseSimulator:
 
     def _foresee_treatments(self, patients: Patients) -> np.ndarray:
         """The next chart's tokens under the clinician. The noise is `record`'s, so that writes these treatments."""
-        actions = choose(patients.clinician_probs, uniform(patients.keys, patients.steps, 1, ACTION_STREAM)[:, 0])
+        actions = draw_actions(patients, patients.clinician_probs)
         noise = self.noises["step"](patients.keys, patients.steps + 1)
         return self._draw(patients.hidden, self.vocabulary.action_tokens.take(actions, axis=0), noise)
 

@@ -14,6 +14,11 @@ ACTION_STREAM = 64
 Chooser = Callable[[Patients, np.ndarray], np.ndarray]
 
 
+def draw_actions(patients: Patients, probs: np.ndarray) -> np.ndarray:
+    """Each patient's action on their current row, from their own noise. (patients, actions) -> (patients,)"""
+    return choose(probs, uniform(patients.keys, patients.steps, 1, ACTION_STREAM)[:, 0])
+
+
 def record(
     simulator: Simulator, patients: Patients, source: str, chooser: Chooser | None = None, first_id: int = 0
 ) -> Cohort:
@@ -23,7 +28,7 @@ def record(
     rows, owners, probabilities = [], [], []
     while len(places):
         probs = patients.clinician_probs if chooser is None else chooser(patients, places)
-        actions = choose(probs, uniform(patients.keys, patients.steps, 1, ACTION_STREAM)[:, 0])
+        actions = draw_actions(patients, probs)
         following = simulator.advance(patients, actions)
         row = patients.charts.copy()
         row[:, task.lagged] = following.charts[:, task.lagged]
